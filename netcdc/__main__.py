@@ -1,0 +1,3 @@
+from netcdc.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""The `netcdc` program. A command's module is imported only when that command is used."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from netcdc import __version__
+from netcdc.errors import NetcdcError
+
+# Each is the attribute `command` of the module netcdc.cli.NAME.
+COMMANDS = (
+    "run", "worker", "plan", "verify", "designs", "compare",
+    "lab", "sweep", "report", "doctor", "token", "examples",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"netcdc.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="netcdc")
+def program() -> None:
+    """Coded shuffles from combinatorial designs, over real multicast.
+
+    \b
+    Example:
+      netcdc run terasort --records 1e6 --design pg:2,2
+    """
+
+
+def main() -> None:
+    # netcdc does no large matrix products, and idle BLAS threads cost every worker its start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(program.main(prog_name="netcdc", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("netcdc: Interrupted.", err=True)
+        sys.exit(1)
+    except NetcdcError as error:
+        click.echo(f"netcdc: {error}", err=True)
+        sys.exit(error.exit_status)

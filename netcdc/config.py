@@ -1,0 +1,266 @@
+"""A run's settings. This one table drives the flags, the config files and the Python API."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from netcdc import quantities
+from netcdc.errors import InputError, unknown
+
+Reader = Callable[[Any], Any]
+TOPOLOGIES = ("shared", "uplink", "switched")
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | float | os.PathLike):
+        raise ValueError("it takes one value")
+    return str(value).strip()
+
+
+def _at_least(minimum: float, read: Reader = quantities.count, written: str = "") -> Reader:
+    def bounded(value: Any) -> Any:
+        if (number := read(_text(value))) < minimum:
+            raise ValueError(f"it must be at least {written or minimum}")
+        return number
+
+    return bounded
+
+
+def _one_of(*names: str) -> Reader:
+    def choose(value: Any) -> str:
+        if (name := _text(value).lower()) not in names:
+            raise ValueError(f"choose from {', '.join(names)}")
+        return name
+
+    return choose
+
+
+def _switch(value: Any) -> bool:
+    yes, no = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+    return _one_of(*yes, *no)(value) in yes
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(_text, value if isinstance(value, list | tuple) else [value]))
+
+
+def _params(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = [text.partition("=") for text in _texts(value)]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise ValueError("write it as KEY=VALUE")
+    return {key.strip(): text.strip() for key, _, text in pairs}
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(name := _text(value))
+    except LookupError:
+        raise ValueError("name a text encoding, like utf-8, cp1252 or utf-16") from None
+    return name
+
+
+def address(value: Any) -> tuple[str, int]:
+    host, _, port = _text(value).rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or ":" in host:
+        raise ValueError("write it as HOST:PORT, with an IPv4 address or a host name")
+    return host or "0.0.0.0", int(port)
+
+
+def _ports(value: Any) -> range:
+    first, _, last = _text(value).partition("-")
+    ports = range(quantities.count(first), quantities.count(last or first) + 1)
+    if len(ports) < 2 or ports[0] < 1 or ports[-1] > 65535:
+        raise ValueError("write a range of two or more ports, like 7000-7100")
+    return ports
+
+
+def _links(value: Any) -> dict[str, dict[str, Any]]:
+    example = "write it like {3: {rate: 10mbit, loss: 1%, delay: 5ms}}"
+    if not isinstance(value, Mapping) or not all(isinstance(v, Mapping) for v in value.values()):
+        raise ValueError(example)
+    links = {str(host).strip().lower(): read_options(link) for host, link in value.items()}
+    if any(link.keys() - {"rate", "loss", "delay", "queue"} for link in links.values()):
+        raise ValueError(example)
+    return links
+
+
+@dataclass(frozen=True)
+class Option:
+    read: Reader
+    metavar: str  # Empty for a switch.
+    help: str
+    is_path: bool = False
+    repeats: bool = False
+    is_flag: bool = True  # False for a setting too structured for the command line.
+
+
+def _option(read: Reader, metavar: str, help: str, default: Any = None, **traits: bool) -> Any:
+    metadata = {"option": Option(read, metavar, help, **traits)}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    job: str | None = _option(_text, "JOB", "A built-in job or a .py file.", is_flag=False)
+
+    design: str | None = _option(_text, "D", "A design such as pg:2,2, or a design file.")
+    scheme: str | None = _option(_text, "NAME", "A built-in scheme, or FILE.py:FUNCTION.")
+    strength: int | None = _option(_at_least(2), "T", "The t of the subsets schemes.")
+    workers: int | None = _option(_at_least(1), "K", "The number of workers.")
+    replicas: int | None = _option(_at_least(1), "R", "Workers that map each file.")
+    reducers: int | None = _option(_at_least(1), "S", "Workers that reduce each function.")
+    plan: str | None = _option(_text, "FILE", "A plan file.", is_path=True)
+
+    input: tuple[str, ...] = _option(
+        _texts, "PATH", "A file, folder or glob; repeatable.", (), is_path=True, repeats=True)
+    encoding: str = _option(_encoding, "NAME", "The encoding of text input.", "utf-8")
+    records: int | None = _option(_at_least(0), "N", "Generate N records on the workers.")
+    seed: int = _option(_at_least(0), "X", "The seed of generated records.", 0)
+    local_input: str | None = _option(_text, "GLOB", "Each worker brings the files that match.")
+    shared_fs: bool = _option(_switch, "", "Workers read input and write output themselves.", False)
+    output: str | None = _option(_text, "DIR", "The folder for the output's parts.", is_path=True)
+    local_output: str | None = _option(_text, "DIR", "Leave the parts in DIR on their reducers.")
+    overwrite: bool = _option(_switch, "", "Replace an earlier output.", False)
+
+    param: Mapping[str, Any] = _option(
+        _params, "KEY=VALUE", "A value for the job; repeatable.", {}, repeats=True)
+    rounds: int | None = _option(_at_least(1), "N", "Steps of an iterative job.")
+    verify: str = _option(
+        _one_of("digests", "full"), "digests|full",
+        "With full, also recompute the job in one process.", "digests")
+    report: str | None = _option(_text, "FILE", "Write the run report as JSON.", is_path=True)
+
+    transport: str = _option(
+        _one_of("auto", "multicast", "fanout"), "auto|multicast|fanout",
+        "Only auto may mix or change transports.", "auto")
+    staged: bool = _option(_switch, "", "Keep the phases from overlapping.", False)
+    waves: int | None = _option(_at_least(1), "W", "Slices a file is cut into; default by size.")
+    mtu: int = _option(_at_least(576), "BYTES", "The largest IP packet to send.", 1500)
+    ports: range | None = _option(_ports, "LOW-HIGH", "Keep all data traffic to these ports.")
+    groups: int = _option(
+        _at_least(1), "N", "The most multicast groups that the switches can track.", 4000)
+    socket_buffer: int = _option(
+        _at_least(16 << 10, quantities.size, "16KiB"), "SIZE",
+        "The UDP receive buffer to ask for.", 4 << 20)
+
+    listen: tuple[str, int] | None = _option(
+        address, "HOST:PORT", "Wait here for workers; with --hosts or --dask, the address to use.")
+    hosts: str | None = _option(_text, "FILE", "Start workers over ssh.", is_path=True)
+    dask: str | None = _option(_text, "ADDRESS", "Start workers on this Dask cluster.")
+    memory: int = _option(
+        _at_least(16 << 20, quantities.size, "16MiB"), "SIZE",
+        "Memory for data on each worker; the rest spills to disk.", 1 << 30)
+    spill: str | None = _option(_text, "DIR", "Where workers spill; default their TMPDIR.")
+    join_timeout: float = _option(
+        _at_least(0.1, quantities.seconds, "100ms"), "TIME", "Time for all workers to join.", 60.0)
+    lost_after: float = _option(
+        _at_least(1, quantities.seconds, "1s"), "TIME", "Give up a worker silent this long.", 8.0)
+    fail_on_loss: bool = _option(_switch, "", "Fail when a worker is lost.", False)
+
+    lab: str | None = _option(_one_of("netns", "docker"), "netns|docker", "Run in a test network.")
+    topology: str | None = _option(
+        _one_of(*TOPOLOGIES), "|".join(TOPOLOGIES), "Where the rate applies; default shared.")
+    rate: int | None = _option(quantities.rate, "RATE", "The link rate, like 100mbit.")
+    loss: float = _option(quantities.share, "P%", "Packet loss at each receiver.", 0.0)
+    delay: float = _option(quantities.seconds, "TIME", "One-way delay between hosts.", 0.0)
+    queue: int | None = _option(quantities.size, "SIZE", "Each link's queue; default by rate.")
+    links: Mapping[str, Mapping[str, Any]] = _option(
+        _links, "MAP", "Rate, loss, delay and queue by worker index.", {}, is_flag=False)
+    pcap: str | None = _option(_text, "FILE", "Capture the lab's medium.", is_path=True)
+    image: str | None = _option(_text, "NAME", "The Docker lab's image; default built on demand.")
+    # fmt: on
+
+    # The options as they were typed: a report repeats them, and they give this Config again.
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        values = read_options(options)
+        given = {_key(key): _plain(value) for key, value in options.items() if _key(key) in values}
+        return cls(**values, given=given)
+
+
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Config) if f.metadata}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _key(written: object) -> str:
+    name = str(written).strip().lower().lstrip("-").replace("-", "_")
+    if name not in OPTIONS:
+        raise unknown("option", str(written).lower(), (n.replace("_", "-") for n in OPTIONS))
+    return name
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str | tuple) and value in ("", "~", "null", ()))
+
+
+def name_options(options: Mapping[Any, Any]) -> dict[str, Any]:
+    """The options that are set, under their canonical names."""
+    named: dict[str, Any] = {}
+    for written, value in options.items():
+        if (name := _key(written)) in named:
+            raise InputError(f"The option {name} is given twice. Keep one.")
+        if not _is_unset(value):
+            named[name] = value
+    return named
+
+
+def read_options(options: Mapping[Any, Any]) -> dict[str, Any]:
+    values = {}
+    for name, value in name_options(options).items():
+        try:
+            values[name] = OPTIONS[name].read(value)
+        except ValueError as error:
+            shown = f" {value!r}" if isinstance(value, str | int | float) else ""
+            raise InputError(f"Bad {flag(name)}{shown}: {error}.") from None
+    return values
+
+
+def anchor_paths(options: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
+    """`options` with relative paths made to start from `folder`."""
+    anchored = name_options(options)
+    for name, value in read_options(anchored).items():
+        if OPTIONS[name].is_path:
+            paths = [os.path.join(folder, os.path.expanduser(path)) for path in _texts(value)]
+            anchored[name] = paths if OPTIONS[name].repeats else paths[0]
+        elif _names_a_file(name, value, folder):
+            anchored[name] = os.path.join(folder, os.path.expanduser(value))
+    return anchored
+
+
+def _names_a_file(name: str, value: Any, folder: Path) -> bool:
+    if name == "design":
+        return "." in value or "/" in value or os.path.isfile(folder / value)
+    return name in ("job", "scheme") and ".py" in value
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The options in a config file, with its relative paths starting from its folder."""
+    from netcdc.documents import read_yaml  # YAML is slow to import, and --help needs none.
+
+    options = read_yaml(path, "config")
+    if not isinstance(options, dict):
+        raise InputError(f"The config {path} must hold lines of 'option: value'.")
+    try:
+        return anchor_paths(options, path.parent.absolute())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

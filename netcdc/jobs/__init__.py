@@ -1,0 +1,1 @@
+"""What is computed: the job API, input, and the built-in jobs."""

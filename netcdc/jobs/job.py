@@ -1,0 +1,82 @@
+"""The block job API. Built-in jobs and key/value jobs are written against it too.
+
+A job is a generator of rounds, run on the coordinator. Each round is one map, shuffle and reduce.
+The first round maps slices of the input. Every later round maps the blocks that the round before
+it reduced, one call a block. The blocks of the last round are the output.
+
+Replicas must agree, so `map`, `reduce` and `finish` must give the same bytes on every worker.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from netcdc.buffers import Buffer, Bytes
+from netcdc.jobs.formats import Format
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a job knows about its run."""
+
+    files: int
+    functions: int
+    params: Mapping[str, Any]
+    rounds: int | None  # The value of --rounds.
+    memory: int  # Bytes that one call may use for its own work.
+
+
+@dataclass
+class Context:
+    """What one call of `map`, `reduce` or `finish` knows, and what a reduce leaves behind."""
+
+    setting: Setting
+    shared: Any = None  # The round's shared value.
+    # In a reduce, its function. In a map, the function that made the block; None for input.
+    partition: int | None = None
+    # In a reduce after the first round, the partition that each piece was mapped from.
+    sources: Sequence[int] = ()
+    # Buffers that stay with the partition for all later rounds. Only a reduce may add to them;
+    # they read back as flat bytes.
+    static: dict[str, Any] = field(default_factory=dict)
+    # A small msgpack value that a reduce hands to the coordinator.
+    note: Any = None
+
+
+@dataclass(frozen=True)
+class Round:
+    """One map, shuffle and reduce.
+
+    `map(data, context)` returns one buffer for each function. `reduce(pieces, context)` gets its
+    function's buffers as flat, read-only bytes in a fixed order, and yields blocks. Pieces may be
+    mapped from disk, so a reduce that walks through them needs little memory.
+    """
+
+    map: Callable[[Any, Context], Sequence[Buffer]]
+    reduce: Callable[[Sequence[Bytes], Context], Iterable[Buffer]]
+    shared: Any = None  # A small value for every call of this round.
+    name: str = ""
+    # Turns a function's blocks into its output part, should this round be the last.
+    finish: Callable[[Sequence[Bytes], Context], Iterable[Buffer]] | None = None
+    # A promise that no round follows, which spares the replicas from storing their blocks.
+    last: bool = False
+
+
+Rounds = Generator[Round, list[Any], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`rounds(sample, setting)` yields Rounds, and is sent each round's notes by function.
+
+    `sample` is a small slice of the input, in the form that the first map gets.
+    """
+
+    name: str
+    reads: Format
+    rounds: Callable[[Any, Setting], Rounds]
+    # `generate(start, stop, seed)` makes those records for --records, however they are sliced.
+    generate: Callable[[int, int, int], Buffer] | None = None
+    # True if map output shrinks as slices grow, so that fewer, larger slices send fewer bytes.
+    combines: bool = False
+    iterates: bool = False  # True if the job takes --rounds.

@@ -1,0 +1,1 @@
+"""What a shuffle does, whichever scheme thought of it."""

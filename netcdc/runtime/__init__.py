@@ -1,0 +1,1 @@
+"""The coordinator and the workers. They execute plans and know no scheme."""

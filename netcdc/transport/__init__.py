@@ -1,0 +1,1 @@
+"""Sockets. Every byte that netcdc sends is counted here."""
