@@ -7,12 +7,14 @@ it reduced, one call a block. The blocks of the last round are the output.
 Replicas must agree, so `map`, `reduce` and `finish` must give the same bytes on every worker.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from netcdc.buffers import Buffer, Bytes
 from netcdc.jobs.formats import Format
+
+Listing = Mapping[tuple[str, int], str]  # Source text by file name and line number.
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Context:
     partition: int | None = None
     # In a reduce after the first round, the partition that each piece was mapped from.
     sources: Sequence[int] = ()
-    # Buffers that stay with the partition for all later rounds. Only a reduce may add to them;
-    # they read back as flat bytes.
+    # Buffers that stay with the partition for all later rounds. Only a reduce may add or replace
+    # them; they read back as flat bytes.
     static: dict[str, Any] = field(default_factory=dict)
     # A small msgpack value that a reduce hands to the coordinator.
     note: Any = None
@@ -60,6 +62,8 @@ class Round:
     finish: Callable[[Sequence[Bytes], Context], Iterable[Buffer]] | None = None
     # A promise that no round follows, which spares the replicas from storing their blocks.
     last: bool = False
+    # Filled in by netcdc, for tracebacks on workers that lack the job's file.
+    listing: Listing = field(default_factory=dict, repr=False, compare=False)
 
 
 Rounds = Generator[Round, list[Any], None]
@@ -80,3 +84,5 @@ class Job:
     # True if map output shrinks as slices grow, so that fewer, larger slices send fewer bytes.
     combines: bool = False
     iterates: bool = False  # True if the job takes --rounds.
+    params: Collection[str] | None = None  # The names that --param may set; None for any.
+    listing: Listing = field(default_factory=dict, repr=False, compare=False)  # As in Round.

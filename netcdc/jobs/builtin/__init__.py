@@ -1,0 +1,1 @@
+"""The built-in jobs. Each is an ordinary block job."""

@@ -1,0 +1,163 @@
+"""The one place that calls a job's code, for workers and for the reference runner alike."""
+
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from netcdc.buffers import Buffer, Bytes, as_bytes
+from netcdc.errors import InputError, JobError, NetcdcError, unknown
+from netcdc.jobs import shipping
+from netcdc.jobs.job import Context, Job, Listing, Round, Setting
+
+_MAX_FRAMES = 30
+
+
+@contextmanager
+def running(what: str, listing: Listing) -> Iterator[None]:
+    """Turns whatever the job's code raises into one JobError."""
+    try:
+        yield
+    except NetcdcError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise JobError(f"The job's {what} failed:\n{describe(error, listing)}") from None
+
+
+def describe(error: BaseException, listing: Listing) -> str:
+    """The error and its notes, under a traceback with none of netcdc's own frames."""
+    frames = [
+        (frame.filename, frame.lineno or 0, frame.name)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not Path(frame.filename).is_relative_to(shipping.PACKAGE)
+    ]
+    stack = traceback.StackSummary.from_list(
+        traceback.FrameSummary(file, number, name, line=listing.get((file, number)))
+        for file, number, name in frames[-_MAX_FRAMES:]
+    )
+    heading = ["Traceback (most recent call last):\n"] if frames else []
+    return "".join(heading + stack.format() + traceback.format_exception_only(error)).rstrip()
+
+
+def _flat(buffer: Buffer) -> Bytes:
+    if not isinstance(buffer, bytes | bytearray | memoryview | np.ndarray):
+        raise TypeError(f"Expected bytes or a numpy array, not {type(buffer).__name__}.")
+    if isinstance(buffer, np.ndarray) and buffer.dtype.hasobject:
+        raise TypeError(f"An array of dtype {buffer.dtype} cannot be encoded.")
+    return as_bytes(buffer)
+
+
+def _read_only(data: Bytes) -> Bytes:
+    """A buffer may be in a sum that is still to be sent, so a job must not write to it."""
+    view = data.view()
+    view.flags.writeable = False
+    return view
+
+
+def call_map(round: Round, data: Any, context: Context) -> list[Bytes]:
+    with running("map", round.listing):
+        buffers = [_flat(buffer) for buffer in round.map(data, context)]
+        if len(buffers) != (functions := context.setting.functions):
+            raise ValueError(
+                f"A map must return one buffer for each of the {functions} functions "
+                f"(context.setting.functions), not {len(buffers)}."
+            )
+    return buffers
+
+
+def _blocks(
+    what: str,
+    function: Callable[[Sequence[Bytes], Context], Iterable[Buffer]],
+    round: Round,
+    buffers: Sequence[Bytes],
+    context: Context,
+) -> Iterator[Bytes]:
+    with running(what, round.listing):
+        blocks = function([_read_only(buffer) for buffer in buffers], context)
+        if blocks is None or isinstance(blocks, bytes | bytearray | memoryview | np.ndarray):
+            raise TypeError(f"A {what} must yield its blocks, or return a list of them.")
+        yield from map(_flat, blocks)
+
+
+def call_reduce(round: Round, pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
+    """The function's blocks. Once they are exhausted, `context` has its static and its note."""
+    before = dict(context.static)
+    yield from _blocks("reduce", round.reduce, round, pieces, context)
+    with running("reduce", round.listing):
+        for name, buffer in context.static.items():
+            if buffer is not before.get(name):
+                context.static[name] = _flat(buffer)
+        # The note takes the form it has after crossing the network, wherever it is read.
+        note = msgpack.packb(context.note, default=_plain_number)
+        context.note = msgpack.unpackb(note, strict_map_key=False)
+
+
+def _plain_number(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biuf":
+        return value.tolist()
+    raise TypeError(f"A note of type {type(value).__name__} cannot be encoded.")
+
+
+def call_finish(round: Round, blocks: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
+    if round.finish is None:
+        return iter(blocks)
+    return _blocks("finish", round.finish, round, blocks, context)
+
+
+def check_options(job: Job, params: Iterable[str], rounds: int | None) -> None:
+    """Refuse a --param or --rounds that the job would ignore."""
+    if rounds is not None and not job.iterates:
+        raise InputError(f"The job {job.name} does not iterate. Leave out --rounds.")
+    for name in params:
+        if job.params is not None and name not in job.params:
+            if job.params:
+                raise unknown("--param", name, sorted(job.params))
+            raise InputError(f"The job {job.name} takes no --param. Leave out {name}.")
+
+
+class Driver:
+    """Steps through a job's rounds."""
+
+    def __init__(self, job: Job, sample: Bytes, setting: Setting) -> None:
+        check_options(job, setting.params, setting.rounds)
+        self._job = job
+        self._ended = False
+        with running("rounds", job.listing):
+            self._rounds = job.rounds(job.reads.parse(sample), setting)
+            if not isinstance(self._rounds, Generator):
+                raise TypeError("It must be a generator that yields Round objects.")
+
+    def first(self) -> Round:
+        round = self._advance(None)
+        if round is None:
+            raise JobError(f"The job {self._job.name} yielded no round. It needs at least one.")
+        return round
+
+    def next(self, notes: Sequence[Any]) -> Round | None:
+        """The round after the one whose reduces left these notes, if there is one."""
+        return self._advance(list(notes))
+
+    def _advance(self, notes: Any) -> Round | None:
+        with running("rounds", self._job.listing):
+            try:
+                round = self._rounds.send(notes)
+            except StopIteration:
+                return None
+            if not isinstance(round, Round):
+                raise TypeError(f"It must yield Round objects, not {type(round).__name__}.")
+            if self._ended:
+                raise ValueError("It yielded a round after one with last=True.")
+        self._ended = round.last
+        try:
+            listing = shipping.prepare(round)
+        except Exception as error:
+            raise JobError(
+                f"The job {self._job.name} cannot be sent to the workers: {error}. "
+                "Make such objects inside the function that uses them."
+            ) from None
+        return replace(round, listing={**listing, **self._job.listing})

@@ -1,0 +1,76 @@
+"""Finding a job: by a built-in name, in a file, or among Python objects."""
+
+import importlib
+import linecache
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from netcdc.documents import read_text
+from netcdc.errors import InputError, NetcdcError, unknown
+from netcdc.jobs import shipping
+from netcdc.jobs.calls import describe
+from netcdc.jobs.job import Job
+
+BUILT_IN = ("terasort",)
+
+
+def preload() -> None:
+    """Import all that a round may refer to, so that forked workers share it."""
+    for name in BUILT_IN:
+        _built_in(name)
+
+
+def find_job(job: object) -> Job:
+    """The job for a built-in name, a .py path, a Job, or a module, mapping or namespace."""
+    if isinstance(job, str) and job.lower() in BUILT_IN:
+        return _built_in(job.lower())
+    if isinstance(job, str | Path):
+        path = Path(job).expanduser()
+        if path.suffix.lower() != ".py":
+            raise unknown("job", str(job), (*BUILT_IN, "FILE.py"))
+        found = _defined_by(_run_file(path), path.stem, f"The job file {path}")
+    elif isinstance(job, Job):
+        found = job
+    else:
+        names = job if isinstance(job, Mapping) else {n: getattr(job, n) for n in dir(job)}
+        found = _defined_by(names, getattr(job, "__name__", "job"), "The job")
+    # Only rounds must travel, and the Driver reports one that cannot.
+    with suppress(Exception):
+        return replace(found, listing=shipping.prepare(found) or found.listing)
+    return found
+
+
+def _built_in(name: str) -> Job:
+    job: Job = importlib.import_module(f"netcdc.jobs.builtin.{name}").job
+    return job
+
+
+def _run_file(path: Path) -> dict[str, Any]:
+    source, file = read_text(path, "job file"), str(path.absolute())
+    linecache.checkcache(file)
+    # No module has this name, so cloudpickle sends the file's functions and classes by value.
+    # Dataclasses look their module up as they are made, so it exists while the file runs.
+    module = type(sys)("__netcdc_job__")
+    module.__file__ = file
+    sys.modules[module.__name__] = module
+    sys.path.insert(0, folder := str(path.absolute().parent))
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except NetcdcError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"The job file {path} did not load:\n{describe(error, {})}") from None
+    finally:
+        sys.path.remove(folder)
+        sys.modules.pop(module.__name__, None)
+    return vars(module)
+
+
+def _defined_by(names: Mapping[str, Any], name: str, subject: str) -> Job:
+    if isinstance(job := names.get("job"), Job):
+        return job
+    raise InputError(f"{subject} must define mapper and reducer, or a Job named job.")

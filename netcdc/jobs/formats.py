@@ -1,0 +1,75 @@
+"""The kinds of input that a job can read, and what its first map gets from each."""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from netcdc.buffers import Bytes
+from netcdc.jobs.arrays import pack_arrays, unpack_arrays
+
+
+class Format(ABC):
+    @abstractmethod
+    def parse(self, data: Bytes) -> Any:
+        """What the first map gets for a slice."""
+
+
+@dataclass(frozen=True)
+class Lines(Format):
+    """Text. A slice is one `str` of whole lines, each ending in a line feed."""
+
+    def parse(self, data: Bytes) -> str:
+        return str(data.data, "utf-8")
+
+
+@dataclass(frozen=True)
+class Rows(Format):
+    """CSV. A slice is a list of rows: dicts by column name, or lists if there is no header.
+
+    Rows travel as lines of JSON, so a quoted line end never meets a block's edge.
+    """
+
+    header: bool = True
+    delimiter: str | None = None  # By default a comma, semicolon or tab, as the first row has it.
+
+    def parse(self, data: Bytes) -> list[Any]:
+        rows: list[Any] = json.loads(b"[%b]" % data[:-1].tobytes().replace(b"\n", b","))
+        return rows
+
+
+@dataclass(frozen=True)
+class Records(Format):
+    """Binary records of `size` bytes. A slice is a uint8 array with a row for each."""
+
+    size: int
+
+    def __post_init__(self) -> None:
+        if self.size < 1:
+            raise ValueError(f"A record needs at least 1 byte, not {self.size}.")
+
+    def parse(self, data: Bytes) -> Bytes:
+        return data.reshape(-1, self.size)
+
+
+@dataclass(frozen=True)
+class Band:
+    """Rows of an array, the first of them being row `start` of `height`."""
+
+    rows: NDArray[Any]
+    start: int
+    height: int
+
+    def pack(self) -> Bytes:
+        return pack_arrays(self.rows, [self.start, self.height])
+
+
+@dataclass(frozen=True)
+class Array(Format):
+    """A 2-D .npy array. A slice is a Band of consecutive rows."""
+
+    def parse(self, data: Bytes) -> Band:
+        rows, place = unpack_arrays(data)
+        return Band(rows, *place.tolist())
