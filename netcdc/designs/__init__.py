@@ -1,0 +1,1 @@
+"""Incidence structures: their families, users' files, and what kind of design each is."""

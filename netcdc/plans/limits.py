@@ -1,0 +1,65 @@
+"""The least time that a network's links allow."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+
+from netcdc.config import TOPOLOGIES
+from netcdc.errors import unknown
+from netcdc.plans.plan import Plan
+
+HEADERS = 0.044  # What packet headers and framing add to a payload at MTU 1500.
+COORDINATOR = -1  # As a sender.
+
+Message = tuple[int, Sequence[int], float]  # Sender, receivers, bytes.
+
+
+def link_limit(
+    messages: Iterable[Message],
+    topology: str,
+    rate: float,
+    host_rates: Mapping[int, float] = MappingProxyType({}),
+) -> float:
+    """Seconds that the busiest link needs. Rates are bits a second.
+
+    A message crosses a link once, however many receivers it has. A host in `host_rates` is held to
+    that rate in each direction, on top of the topology's limits.
+    """
+    if topology not in TOPOLOGIES:
+        raise unknown("topology", topology, TOPOLOGIES)
+    sent: defaultdict[int, float] = defaultdict(float)
+    received: defaultdict[int, float] = defaultdict(float)
+    for sender, receivers, size in messages:
+        sent[sender] += size
+        for receiver in receivers:
+            received[receiver] += size
+    links = {
+        "shared": [sum(sent.values())],
+        "uplink": [*sent.values()],
+        "switched": [*sent.values(), *received.values()],
+    }[topology]
+    times = [size / rate for size in links]
+    times += [max(sent[host], received[host]) / own for host, own in host_rates.items()]
+    return max(times, default=0.0) * 8 * (1 + HEADERS)
+
+
+def shuffle_messages(plan: Plan, size: float) -> list[Message]:
+    """The plan's transmissions, when all IVs are equal and add up to `size` bytes."""
+    iv = size / (len(plan.files) * len(plan.functions))
+    return [(sender, to, iv / terms[0].parts) for sender, to, terms in plan.transmissions]
+
+
+def placement_messages(plan: Plan, size: float) -> list[Message]:
+    """The coordinator multicasts each file of a `size`-byte input once, to its holders."""
+    return [(COORDINATOR, holders, size / len(plan.files)) for holders in plan.files]
+
+
+def handover_messages(plan: Plan, size: float) -> list[Message]:
+    """Between rounds, the output of function q moves to the holders of file q mod N."""
+    messages: list[Message] = []
+    for function, reducers in enumerate(plan.functions):
+        holders = plan.files[function % len(plan.files)]
+        if lacking := sorted(set(holders) - set(reducers)):
+            sender = reducers[function % len(reducers)]
+            messages.append((sender, lacking, size / len(plan.functions)))
+    return messages
