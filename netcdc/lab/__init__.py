@@ -10,6 +10,7 @@ from pathlib import Path
 
 from netcdc.errors import unknown
 from netcdc.lab.counts import Counts
+from netcdc.lab.docker import open_docker_lab
 from netcdc.lab.lab import SWITCH, Lab
 from netcdc.lab.netns import open_netns_lab
 from netcdc.lab.network import Link, Network
@@ -26,4 +27,6 @@ def open_lab(
     """
     if kind == "netns":
         return open_netns_lab(network)
+    if kind == "docker":
+        return open_docker_lab(network, paths, image)
     raise unknown("lab", kind, ("netns", "docker"))

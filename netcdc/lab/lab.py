@@ -40,7 +40,7 @@ class Lab(ABC):
         """The command for a Python that has this netcdc, on any host."""
 
     @abstractmethod
-    def _enter(self, place: Place, variables: Iterable[str], options: dict[str, Any]) -> list[str]:
+    def enter(self, place: Place, variables: Iterable[str], options: dict[str, Any]) -> list[str]:
         """The command that runs its arguments at `place`. It may take Popen `options` over."""
 
     @abstractmethod
@@ -54,7 +54,7 @@ class Lab(ABC):
         self, host: Place, argv: Sequence[str], *, env: Mapping[str, str] = {}, **options: Any
     ) -> Popen[Any]:
         """Start a program on a host, or on SWITCH. `env` adds variables, on no command line."""
-        enter = self._enter(host, env, options)
+        enter = self.enter(host, env, options)
         return Popen([*enter, *argv], env={**os.environ, **env}, **options)
 
     def run(self, host: Place, argv: Sequence[str], input: str = "") -> str:
@@ -112,6 +112,11 @@ def keep_running(argv: Sequence[str]) -> Iterator[Popen[bytes]]:
     try:
         yield process
     finally:
+        stop(process)
+
+
+def stop(process: Popen[bytes]) -> None:
+    if process.returncode is None:
         try:
             process.communicate(b"\n", timeout=60)
         except subprocess.TimeoutExpired:

@@ -29,7 +29,7 @@ class NetnsLab(Lab):
     def python(self) -> list[str]:
         return list(_PYTHON)
 
-    def _enter(self, place: Place, variables: Iterable[str], options: dict[str, Any]) -> list[str]:
+    def enter(self, place: Place, variables: Iterable[str], options: dict[str, Any]) -> list[str]:
         switch = f"/proc/{self.switch_pid}/ns"
         net = self.namespaces[place] if isinstance(place, int) else f"{switch}/net"
         user = [f"--user={switch}/user", "--preserve-credentials"] * self.has_user_namespace

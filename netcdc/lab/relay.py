@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 from collections.abc import Mapping
+from typing import IO, Any
 
 from netcdc.lab import frames
 
@@ -26,11 +27,12 @@ class Relay:
         self._order = itertools.count()
         self._latest = dict.fromkeys(self._routes, 0.0)
 
-    def run_until_readable(self, stop: int) -> None:
+    def run_until_readable(self, stop: IO[str]) -> None:
+        watched: list[Any] = [stop, *self._routes]
         # select, because the timeouts of poll and epoll are whole milliseconds.
         while True:
             wait = max(self._held[0][0] - time.monotonic(), 0) if self._held else None
-            readable = select.select([stop, *self._routes], [], [], wait)[0]
+            readable = select.select(watched, [], [], wait)[0]
             if stop in readable:
                 break
             for source in readable:

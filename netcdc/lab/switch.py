@@ -5,6 +5,7 @@ has more to read, which is also what happens when the lab's owner is killed.
 """
 
 import ctypes
+import io
 import json
 import os
 import signal
@@ -76,7 +77,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with suppress(BrokenPipeError):
         _answer({})
-        if line := sys.stdin.buffer.raw.readline():  # type: ignore[attr-defined]
+        # Unbuffered, so that the line which ends the lab stays there for select to see.
+        if line := io.FileIO(sys.stdin.fileno(), closefd=False).readline().strip():
             request = json.loads(line)
             _serve(Network.from_dict(request["network"]), request["namespaces"])
 
@@ -89,7 +91,7 @@ def _serve(network: Network, namespaces: list[str]) -> None:
             namespaces = made[:-1]  # We stay in the last one.
         relay = _wire(network, namespaces)
         _answer({"namespaces": namespaces})
-        relay.run_until_readable(sys.stdin.fileno())
+        relay.run_until_readable(sys.stdin)
     except NetworkError as error:
         _answer({"error": str(error)})
     finally:

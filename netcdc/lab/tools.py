@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from netcdc.errors import NetworkError
 
 _PACKAGES = {
+    "docker": "Docker, or use --lab netns",
     "ip": "iproute2",
     "tc": "iproute2",
     "bridge": "iproute2",
@@ -15,11 +16,11 @@ _PACKAGES = {
     "nsenter": "util-linux",
     "unshare": "util-linux",
 }
-SYSTEM_FOLDERS = ["/usr/sbin", "/sbin"]  # An ordinary user's PATH often lacks them.
+_SYSTEM_FOLDERS = ["/usr/sbin", "/sbin"]  # An ordinary user's PATH often lacks them.
 
 
 def find(tool: str) -> str:
-    path = shutil.which(tool, path=os.pathsep.join(os.get_exec_path() + SYSTEM_FOLDERS))
+    path = shutil.which(tool, path=os.pathsep.join(os.get_exec_path() + _SYSTEM_FOLDERS))
     if path is None:
         raise NetworkError(f"The lab needs the program {tool}. Install {_PACKAGES[tool]}.")
     return path

@@ -1,0 +1,1 @@
+../netcdc/lab/Dockerfile
