@@ -1,0 +1,50 @@
+"""A design: its points are files, and its blocks are workers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from netcdc.designs.masks import transpose
+
+Blocks = Iterable[Iterable[int]]
+
+
+class Shape(NamedTuple):
+    """The parameters of a t-design or, if `group_size` is above 1, of a t-GDD."""
+
+    workers: int
+    points: int
+    block_size: int
+    strength: int  # t
+    multiplicity: int  # λ: the blocks through t points of distinct groups.
+    group_size: int = 1
+
+    @property
+    def replicas(self) -> int:
+        return self.workers * self.block_size // self.points
+
+    def __str__(self) -> str:
+        """In the paper's notation: Definitions 2 and 4."""
+        t, rest = self.strength, f"{self.block_size},{self.multiplicity}"
+        if self.group_size > 1:
+            return f"{t}-({self.points // self.group_size},{self.group_size},{rest}) GDD"
+        return f"{'symmetric ' * (self.workers == self.points)}{t}-({self.points},{rest}) design"
+
+
+@dataclass(frozen=True)
+class Design:
+    name: str
+    points: int
+    blocks: tuple[tuple[int, ...], ...]
+    labels: tuple[str, ...] = ()  # What a user's file calls each point.
+
+    @classmethod
+    def of(cls, name: str, blocks: Blocks, labels: tuple[str, ...] = ()) -> "Design":
+        ordered = tuple(tuple(sorted(block)) for block in blocks)
+        return cls(name, max(block[-1] for block in ordered if block) + 1, ordered, labels)
+
+    @cached_property
+    def holders(self) -> tuple[int, ...]:
+        """The dual design: for each point, the mask of the blocks that contain it."""
+        return tuple(transpose(self.blocks, self.points))

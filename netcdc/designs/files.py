@@ -1,0 +1,143 @@
+"""Design files: YAML or JSON with `blocks` and optionally `groups`, or text, one block a line."""
+
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from netcdc.designs.design import Design
+from netcdc.designs.refusals import MAX_WORKERS, refuse_above
+from netcdc.documents import read_text, read_yaml
+from netcdc.errors import InputError, unknown
+
+Sets = dict[str, list[str]]  # The labels in each block or group, by where it was written.
+
+_KEYS = ("blocks", "groups", "name", "description")
+_STRUCTURED = re.compile(r"""^[ \t{"']*blocks["' \t]*:|^[ \t]*- """, re.IGNORECASE | re.MULTILINE)
+_BRACKETED = re.compile(r"[{\[(]([^{}\[\]()]*)[}\])]")
+_LABEL = re.compile(r'"([^"]*)"|([^\s,;|"{}\[\]()]+)')
+_WHOLE = re.compile(r"([+-]?\d{1,18})(\.0*)?")
+
+
+def read_design(path: Path) -> Design:
+    text = read_text(path, "design")
+    structured = path.suffix.lower() in (".yaml", ".yml", ".json") or _STRUCTURED.search(text)
+    document = read_yaml(path, "design") if structured else None
+    try:
+        blocks, groups = _from_document(document) if structured else (_from_lines(text), {})
+        labels = _check_blocks(blocks)
+        _check_groups(groups, blocks, labels)
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+    point = {label: index for index, label in enumerate(labels)}
+    numbered = [[point[label] for label in block] for block in blocks.values()]
+    return Design.of(str(path), numbered, tuple(labels))
+
+
+def _from_document(document: Any) -> tuple[Sets, Sets]:
+    if isinstance(document, list):
+        document = {"blocks": document}
+    if not isinstance(document, dict):
+        raise InputError("It must hold 'blocks:' and a list of blocks, like [[1, 2], [2, 3]].")
+    entries = {key.strip().lower(): value for key, value in document.items()}
+    for key in entries:
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+    return _sets(entries.get("blocks"), "block"), _sets(entries.get("groups"), "group")
+
+
+def _sets(value: Any, kind: str) -> Sets:
+    if not value or value in ("~", "null"):
+        return {}
+    if isinstance(value, str):
+        raise InputError(f"'{kind}s' must be a list of {kind}s, like [[1, 2], [2, 3]].")
+    _limit(len(value), f"{kind}s")
+    sets = {}
+    for number, item in enumerate(value.values() if isinstance(value, dict) else value, 1):
+        if isinstance(item, dict) and not any(item.values()):
+            item = list(item)  # YAML reads the set {1, 2, 4} as keys without values.
+        labels = _split(item) if isinstance(item, str) else item
+        _limit(len(labels), "points")
+        if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
+            raise InputError(f"The {kind} number {number} must be a flat list of point labels.")
+        sets[f"{kind} number {number}"] = list(map(_label, labels))
+    return sets
+
+
+def _from_lines(text: str) -> Sets:
+    blocks: Sets = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        # What precedes ':' or '=' names the block, as in B1 = {1, 2, 4}.
+        content = re.sub(r"^[^:={\[(]*[:=]", "", line.partition("#")[0])
+        pieces = _BRACKETED.findall(content) or [content]
+        for position, piece in enumerate(pieces, 1):
+            if labels := _split(piece):
+                which = f"block {position}" if len(pieces) > 1 else "block"
+                blocks[f"{which} on line {number}"] = list(map(_label, labels))
+                _limit(len(blocks), "blocks")
+    _refuse_headings(blocks)
+    return blocks
+
+
+def _refuse_headings(blocks: Sets) -> None:
+    """A title or a header row would otherwise become a worker with files of its own."""
+    uses = Counter(label for block in blocks.values() for label in set(block))
+    apart = [where for where, block in blocks.items() if all(uses[x] == 1 for x in block)]
+    if apart and len(apart) < len(blocks):
+        raise InputError(
+            f"The {apart[0]} shares no point with any other, so it looks like a heading. "
+            "Start the line with #, or write the design as YAML if it is a block."
+        )
+
+
+def _split(text: str) -> list[str]:
+    return [label for quoted, bare in _LABEL.findall(text) if (label := quoted.strip() or bare)]
+
+
+def _label(text: str) -> str:
+    label = unicodedata.normalize("NFC", text.strip())
+    whole = _WHOLE.fullmatch(label)
+    return str(int(whole[1])) if whole else label
+
+
+def _limit(count: int, what: str) -> None:
+    refuse_above(MAX_WORKERS, count, f"or more {what}", "The design")
+
+
+def _check_blocks(blocks: Sets) -> list[str]:
+    """The labels: in numerical order if they are numbers, otherwise as they first appear."""
+    if not blocks:
+        raise InputError("It lists no blocks. Give one for each worker, like 1 2 4.")
+    for where, block in blocks.items():
+        if not block or "" in block:
+            raise InputError(f"The {where} is empty or has an empty label.")
+        [(label, count)] = Counter(block).most_common(1)
+        if count > 1:
+            raise InputError(f"The {where} has the point {label!r} twice. List each point once.")
+    labels = list(dict.fromkeys(label for block in blocks.values() for label in block))
+    _limit(len(labels), "points")
+    return sorted(labels, key=int) if all(map(_WHOLE.fullmatch, labels)) else labels
+
+
+def _check_groups(groups: Sets, blocks: Sets, labels: list[str]) -> None:
+    if not groups:
+        return
+    known = set(labels)
+    group_of: dict[str, str] = {}
+    for where, group in groups.items():
+        for label in group:
+            if label in group_of or label not in known:
+                fault = "is listed twice in the groups" if label in group_of else "is in no block"
+                raise InputError(f"The point {label!r} of the {where} {fault}.")
+            group_of[label] = where
+    for where, block in blocks.items():
+        met: dict[str, str] = {}
+        for label in block:
+            if label not in group_of:
+                raise InputError(f"The point {label!r} is in no group. Groups cover every point.")
+            if (other := met.setdefault(group_of[label], label)) != label:
+                raise InputError(
+                    f"The {where} has both {other!r} and {label!r} of the {group_of[label]}. "
+                    "In a GDD, a block has at most one point of each group."
+                )

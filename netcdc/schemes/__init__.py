@@ -1,0 +1,6 @@
+"""Ways to produce a Plan, and the planner that chooses among them."""
+
+from netcdc.designs.refusals import NoSuchScheme
+from netcdc.schemes.choice import Choice, choose
+
+__all__ = ["Choice", "NoSuchScheme", "choose"]
