@@ -14,8 +14,9 @@ from netcdc.errors import InputError, NetcdcError, unknown
 from netcdc.jobs import shipping
 from netcdc.jobs.calls import describe
 from netcdc.jobs.job import Job
+from netcdc.jobs.keyvalue import keyvalue
 
-BUILT_IN = ("terasort",)
+BUILT_IN = ("terasort", "wordcount", "pagerank", "fft2")
 
 
 def preload() -> None:
@@ -73,4 +74,10 @@ def _run_file(path: Path) -> dict[str, Any]:
 def _defined_by(names: Mapping[str, Any], name: str, subject: str) -> Job:
     if isinstance(job := names.get("job"), Job):
         return job
-    raise InputError(f"{subject} must define mapper and reducer, or a Job named job.")
+    if missing := [role for role in ("mapper", "reducer") if not callable(names.get(role))]:
+        raise InputError(
+            f"{subject} has no {' and no '.join(missing)}. Define mapper(line) and "
+            "reducer(key, values), or set `job` to a netcdc.Job or a netcdc.chain(...)."
+        )
+    functions = names["mapper"], names["reducer"], names.get("combiner")
+    return keyvalue(*functions, reads=names.get("reads"), name=name)

@@ -52,5 +52,5 @@ def _is_users(file: str | None) -> bool:
     if not file or not file.endswith(".py"):
         return False
     path = Path(file)
-    libraries = (PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages())
+    libraries = [str(PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages()]
     return "site-packages" not in path.parts and not any(map(path.is_relative_to, libraries))

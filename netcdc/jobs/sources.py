@@ -256,7 +256,7 @@ class _ArrayFiles(Source):
 
     def __init__(self, arrays: list[_Npy]) -> None:
         self._arrays = arrays
-        self._dtype = np.result_type(*{array.dtype for array in arrays} or {np.float64})
+        self._dtype = np.result_type(*{array.dtype for array in arrays} or {np.dtype(float)})
         self._height = sum(array.shape[0] for array in arrays)
         self._width = arrays[0].shape[1] if arrays else 0
         self.size = self._height * self._width * self._dtype.itemsize

@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
 
@@ -21,3 +22,9 @@ def random_bytes(seed: int, start: int, stop: int) -> Bytes:
     for done in range(0, length, len(_ZEROS)):
         stream.update_into(_ZEROS[: length - done], out.data[done:])
     return out[skip:length]
+
+
+def random_shares(seed: int, start: int, stop: int, width: int) -> NDArray[np.float64]:
+    """Rows `start` to `stop` of a table of numbers from 0 up to 1."""
+    words = random_bytes(seed, 4 * width * start, 4 * width * stop).view("<u4")
+    return words.reshape(-1, width).astype(np.float64) / 2**32

@@ -1,0 +1,369 @@
+"""Key/value jobs: plain Python mappers and reducers, run as a block job.
+
+Between rounds, a block is a run of pages of (keys, values, origins). An origin is the key that the
+reducer was called for; it finds that key's static value, which lies in a page of the same bucket.
+"""
+
+import inspect
+import operator
+import reprlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+from netcdc.buffers import Bytes
+from netcdc.errors import InputError, JobError
+from netcdc.jobs import codec, pages, params
+from netcdc.jobs.formats import Format, Lines, Rows
+from netcdc.jobs.groups import decode_groups, encode_groups
+from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
+
+Pairs = Callable[..., Iterable[tuple[Any, Any]] | None]
+Groups = dict[Any, list[Any]]
+
+MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
+_BATCH = 4096  # Pairs or notes that wait as objects.
+_SAMPLE_PAIRS = 500_000
+_STATIC = "by key"
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 200
+_brief.maxdict = _brief.maxlist = _brief.maxtuple = 12
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One round of a chain. After the first stage, a mapper takes a reducer's key and value."""
+
+    mapper: Pairs
+    reducer: Pairs
+    combiner: Pairs | None = None
+    _: KW_ONLY
+    repeat: bool = False  # Run the stage --rounds times.
+    until: Callable[..., object] | None = None  # Repeat until this holds for the gathered value.
+    gather: Callable[[list[Any]], Any] = sum  # Folds notes, and its own results, into one.
+
+    @property
+    def repeats(self) -> bool:
+        return self.repeat or self.until is not None
+
+
+class StageContext:
+    """What a mapper, combiner or reducer gets for a parameter named `context`."""
+
+    def __init__(self, shared: Any, gather: Callable[[list[Any]], Any] | None = None) -> None:
+        self.shared = shared  # What the round before gathered.
+        self._gather = gather  # Only a reducer's context has one.
+        self._notes: list[Any] = []
+        self._statics: dict[Any, Any] = {}  # Of the current bucket.
+        self._key: Any = None
+        self._changed = False
+
+    @property
+    def static(self) -> Any:
+        """What a reducer last stored for this key, or None. It stays on the key's workers."""
+        return self._statics.get(self._key)
+
+    @static.setter
+    def static(self, value: Any) -> None:
+        if self._gather is None:
+            raise AttributeError("Only a reducer can set context.static.")
+        self._statics[self._key] = value
+        self._changed = True
+
+    def note(self, value: Any) -> None:
+        """Add `value` to what this round gathers."""
+        if self._gather is None:
+            raise AttributeError("Only a reducer can call context.note.")
+        self._notes.append(value)
+        if len(self._notes) >= _BATCH:
+            self._notes = [self._gather(self._notes)]
+
+
+def keyvalue(
+    mapper: Pairs,
+    reducer: Pairs,
+    combiner: Pairs | None = None,
+    *,
+    reads: Format | None = None,
+    name: str = "keyvalue",
+) -> Job:
+    """A job of one round. It reads lines, unless `reads` is `Rows()`."""
+    return chain(Stage(mapper, reducer, combiner), reads=reads, name=name)
+
+
+def chain(*stages: Stage, reads: Format | None = None, name: str = "chain") -> Job:
+    """A job in which each stage maps the pairs that the one before it reduced."""
+    reads = reads or Lines()
+    if not isinstance(reads, Lines | Rows):
+        raise InputError(f"A key/value job reads Lines() or Rows(), not {reads!r}.")
+    if not stages or not all(isinstance(stage, Stage) for stage in stages):
+        raise InputError("A chain needs one or more Stage objects.")
+    if stages[0].repeats:
+        raise InputError("The first stage reads the input, so it cannot repeat. Add a second.")
+    names = {
+        name
+        for number, stage in enumerate(stages)
+        for wanted in _wanted(stage, number == 0).values()
+        for name in wanted
+    }
+    return Job(
+        name,
+        reads,
+        partial(_rounds, stages),
+        combines=stages[0].combiner is not None,
+        iterates=any(stage.repeats for stage in stages),
+        params=names - {"context"},
+    )
+
+
+def _wanted(stage: Stage, first: bool) -> dict[str, dict[str, inspect.Parameter]]:
+    """The extra parameters of each function that the stage has."""
+    leading = {
+        "mapper": ("line",) if first else ("key", "value"),
+        "reducer": ("key", "values"),
+        "combiner": ("key", "values"),
+        "until": ("gathered",),
+    }
+    return {
+        role: params.extras(getattr(stage, role), *names)
+        for role, names in leading.items()
+        if role in ("mapper", "reducer") or getattr(stage, role) is not None
+    }
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A user's function with its --param values."""
+
+    function: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    takes_context: bool
+
+    def bind(self, context: StageContext) -> Callable[..., Any]:
+        arguments = {**self.arguments, "context": context} if self.takes_context else self.arguments
+        return partial(self.function, **arguments) if arguments else self.function
+
+
+def _calls(stage: Stage, first: bool, setting: Setting) -> dict[str, _Call]:
+    calls = {}
+    for role, wanted in _wanted(stage, first).items():
+        takes_context = wanted.pop("context", None) is not None
+        arguments = params.arguments(wanted, setting.params)
+        calls[role] = _Call(getattr(stage, role), arguments, takes_context)
+    return calls
+
+
+def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) -> Rounds:
+    calls = [_calls(stage, number == 0, setting) for number, stage in enumerate(stages)]
+    if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
+        raise InputError("This job repeats a stage. Say how many times with --rounds.")
+    even = pages.even_table(setting.functions, len(str(sample)))
+    table = even if stages[0].combiner else _balance(even, calls[0]["mapper"], sample)
+    gathered = codec.encode(None)
+    for number, (stage, call) in enumerate(zip(stages, calls, strict=True), 1):
+        final = number == len(stages)
+        times = (setting.rounds or MAX_ROUNDS) if stage.repeats else 1
+        for time in range(1, times + 1):
+            last = final and time == times
+            notes = yield Round(
+                partial(_map, call["mapper"], call.get("combiner")),
+                partial(_reduce, call["reducer"], stage.gather, last),
+                shared=(table, gathered),
+                name=getattr(stage.reducer, "__name__", ""),
+                finish=_finish if final and not last else None,
+                last=last,
+            )
+            values = [codec.decode(value) for value, _ in notes if value is not None]
+            value = stage.gather(values) if values else None
+            gathered = codec.encode(value)
+            # Keys must return to their static values. Without any, the input's skew is past.
+            if not any(has_static for _, has_static in notes):
+                table = even
+            if stage.until and call["until"].bind(StageContext(value))(value):
+                break
+        else:
+            if stage.until and setting.rounds is None:
+                raise JobError(
+                    f"Stage {number} did not converge in {MAX_ROUNDS} rounds. "
+                    "Check its `until`, or set another limit with --rounds."
+                )
+
+
+def _records(data: str | list[Any]) -> list[Any]:
+    return data.split("\n")[:-1] if isinstance(data, str) else data
+
+
+def _balance(table: pages.Table, mapper: _Call, sample: str | list[Any]) -> pages.Table:
+    """A table that evens out the bytes which the mapper makes of the sample."""
+    records = _records(sample)
+    function = mapper.bind(StageContext(None))
+    groups: Groups = defaultdict(list)
+    try:
+        # In strides, so that stopping early still covers the whole sample.
+        for start in range(16):
+            _group(function, records[start::16], groups)
+            if sum(map(len, groups.values())) > _SAMPLE_PAIRS:
+                break
+        pack = codec.packer()
+        weights = [len(pack(codec.plain([key, *values]))) for key, values in groups.items()]
+        return pages.balanced_table(table, list(groups), weights)
+    except (Exception, SystemExit):
+        return table  # A worker will meet the same fault, and report it with its name.
+
+
+def _blame(error: Exception, what: str, subject: Any) -> None:
+    if error.__traceback__ and not error.__traceback__.tb_next:  # Raised by our loop itself.
+        error.add_note("It must yield (key, value) pairs, with keys that a dict would accept.")
+    error.add_note(f"{what}: {_brief.repr(subject)}")
+
+
+def _group(mapper: Pairs, records: Iterable[Any], groups: Groups) -> None:
+    record = None
+    try:
+        for record in records:
+            for key, value in mapper(record) or ():
+                groups[key].append(value)
+    except Exception as error:
+        _blame(error, "Record", record)
+        raise
+
+
+def _regroup(
+    function: Pairs, pairs: Iterable[tuple[Any, Any]], groups: Groups, what: str = "Record"
+) -> None:
+    pair = (None, None)
+    try:
+        for pair in pairs:
+            for key, value in function(*pair) or ():
+                groups[key].append(value)
+    except Exception as error:
+        _blame(error, what, pair)
+        raise
+
+
+def _static_pages(context: Context) -> dict[int, memoryview]:
+    return dict(pages.pages(context.static[_STATIC])) if _STATIC in context.static else {}
+
+
+def _reduced_pairs(block: Bytes, context: Context, user: StageContext | None) -> Iterator[Any]:
+    """The block's pairs. As each is taken, `user` turns to its static value."""
+    statics = _static_pages(context)
+    for bucket, contents in pages.pages(block):
+        keys, values, origins = codec.decode(contents)
+        if user is not None:
+            user._statics = codec.decode(statics[bucket]) if bucket in statics else {}
+        for pair, origin in zip(zip(keys, values, strict=True), origins or keys, strict=True):
+            if user is not None:
+                user._key = origin
+            yield pair
+
+
+def _map(mapper: _Call, combiner: _Call | None, data: Any, context: Context) -> list[bytes]:
+    table, gathered = context.shared
+    shared = codec.decode(gathered)
+    user = StageContext(shared)
+    groups: Groups = defaultdict(list)
+    if context.partition is None:
+        _group(mapper.bind(user), _records(data), groups)
+    else:
+        pairs = _reduced_pairs(data, context, user if mapper.takes_context else None)
+        _regroup(mapper.bind(user), pairs, groups)
+    if combiner is not None:
+        combined: Groups = defaultdict(list)
+        _regroup(combiner.bind(StageContext(shared)), _drained(groups), combined, "Key and values")
+        groups = combined
+    encode = partial(_naming_the_key, encode_groups)
+    return pages.scatter(groups, table, context.setting.functions, encode)
+
+
+def _drained(groups: Groups) -> Iterator[tuple[Any, list[Any]]]:
+    """Frees each list once it is used, for the combiner's own lists to take its place."""
+    while groups:
+        yield groups.popitem()
+
+
+def _naming_the_key(
+    encode: Callable[[list[Any], list[Any]], bytes], keys: list[Any], values: list[Any]
+) -> bytes:
+    try:
+        return encode(keys, values)
+    except (TypeError, ValueError):
+        for key, value in zip(keys, values, strict=True):
+            try:
+                encode([key], [value])
+            except (TypeError, ValueError) as error:
+                _blame(error, "Key", key)
+                raise
+        raise
+
+
+def _reduce(
+    reducer: _Call,
+    gather: Callable[[list[Any]], Any],
+    last: bool,
+    pieces: Sequence[Bytes],
+    context: Context,
+) -> Iterator[bytes]:
+    user = StageContext(codec.decode(context.shared[1]), gather)
+    function = reducer.bind(user)
+    statics: dict[int, Any] = _static_pages(context)
+    changed = False
+
+    def parts() -> Iterator[bytes]:
+        nonlocal changed
+        for bucket, found in pages.merge(pieces):
+            known = reducer.takes_context and bucket in statics
+            user._statics, user._changed = codec.decode(statics[bucket]) if known else {}, False
+            groups = decode_groups(found, context.setting.memory)
+            for keys, values, origins in _batches(function, groups, user):
+                if last:
+                    yield _naming_the_key(codec.json_lines, keys, values)
+                else:
+                    encode = partial(_encode_pairs, origins=origins)
+                    yield pages.page(bucket, _naming_the_key(encode, keys, values))
+            if user._changed and not last:
+                statics[bucket], changed = codec.encode(user._statics), True
+
+    yield from pages.blocks(parts(), context.setting.memory)
+    if changed:
+        context.static[_STATIC] = b"".join([pages.page(*item) for item in sorted(statics.items())])
+    context.note = codec.encode(gather(user._notes)) if user._notes else None, bool(statics)
+
+
+def _batches(
+    reducer: Pairs, groups: Iterable[tuple[Any, Any]], user: StageContext
+) -> Iterator[tuple[list[Any], list[Any], list[Any]]]:
+    """What the reducer yields, as keys, values and origins."""
+    keys: list[Any] = []
+    values: list[Any] = []
+    origins: list[Any] = []
+    for origin, group in groups:
+        user._key = origin
+        try:
+            for key, value in reducer(origin, group) or ():
+                keys.append(key)
+                values.append(value)
+                origins.append(origin)
+                if len(keys) == _BATCH:
+                    yield keys, values, origins
+                    keys, values, origins = [], [], []
+        except Exception as error:
+            _blame(error, "Key", origin)
+            raise
+    if keys:
+        yield keys, values, origins
+
+
+def _encode_pairs(keys: list[Any], values: list[Any], origins: list[Any]) -> bytes:
+    # Most reducers yield under their own key, which needs no second copy.
+    own = all(map(operator.is_, keys, origins))
+    return codec.encode((tuple(keys), tuple(values), None if own else tuple(origins)))
+
+
+def _finish(blocks: Sequence[Bytes], context: Context) -> Iterator[bytes]:
+    for block in blocks:
+        decoded = (codec.decode(contents) for _, contents in pages.pages(block))
+        yield b"".join(_naming_the_key(codec.json_lines, *page[:2]) for page in decoded)
