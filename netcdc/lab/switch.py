@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -43,19 +43,30 @@ def _has_netem() -> bool:
     return True
 
 
+def _run(scripts: Mapping[str, Iterable[str]], enter: Sequence[str] = ()) -> None:
+    for tool, lines in scripts.items():
+        tools.run_script(tool, lines, enter)
+
+
+def _wait_for_carriers() -> None:
+    """The kernel notices a carrier in the background, and drops frames until it has."""
+    deadline = time.monotonic() + 20
+    while "NO-CARRIER" in tools.run_script("ip", ["link show"]):
+        if time.monotonic() > deadline:
+            raise NetworkError("The lab's links did not come up within 20 s. See dmesg.")
+        time.sleep(0.005)
+
+
 def _wire(network: Network, namespaces: Sequence[str]) -> Relay:
     wiring = Wiring(network, any(link.delay for link in network.links) and _has_netem())
     with suppress(OSError):  # It only saves time, and is absent or read-only in many places.
         Path("/proc/sys/net/bridge/bridge-nf-call-iptables").write_text("0")
-    for tool, lines in wiring.switch_scripts(namespaces).items():
-        tools.run_script(tool, lines)
-
-    def wire_host(host: int) -> None:
-        for tool, lines in wiring.host_scripts(host).items():
-            tools.run_script(tool, lines, [tools.find("nsenter"), f"--net={namespaces[host]}"])
-
+    _run(wiring.switch_scripts(namespaces))
+    entries = [[tools.find("nsenter"), f"--net={path}"] for path in namespaces]
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(wire_host, network.hosts))
+        list(pool.map(_run, map(wiring.host_scripts, network.hosts), entries))
+    _wait_for_carriers()
+    _run(wiring.start_scripts())
     return Relay({h: network.links[h].delay for h in network.hosts if wiring.is_relayed(h)})
 
 

@@ -26,14 +26,14 @@ def find(tool: str) -> str:
     return path
 
 
-def run_script(tool: str, lines: Iterable[str], enter: Sequence[str] = ()) -> None:
-    """Give `lines` to one run of `tool`, under the command `enter`."""
-    script = list(lines)
+def run_script(tool: str, lines: Iterable[str], enter: Sequence[str] = ()) -> str:
+    """Give `lines` to one run of `tool`, under the command `enter`, and return its output."""
     argv = [*enter, find(tool), "-f" if tool == "nft" else "-batch", "-"]
-    done = subprocess.run(argv, input="\n".join(script) + "\n", capture_output=True, text=True)
+    done = subprocess.run(argv, input="\n".join(lines) + "\n", capture_output=True, text=True)
     if done.returncode:
         raise NetworkError(
             f"The lab's {tool} command failed: {' '.join(done.stderr.split())}. The kernel needs"
             " the modules veth, bridge, ifb, sch_tbf, sch_ingress, cls_u32, act_mirred and"
             " nf_tables; load any that is missing with modprobe."
         )
+    return done.stdout

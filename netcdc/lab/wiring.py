@@ -35,14 +35,23 @@ class Wiring:
         return self.network.links[host].delay > 0 and not self.has_netem
 
     def switch_scripts(self, namespaces: Sequence[str]) -> dict[str, Iterable[str]]:
-        """Lines by tool, to run in this order. `namespaces` has the path of each host's."""
+        """Lines by tool, to run in this order. `namespaces` has the path of each host's.
+
+        They leave the bridge down: it sends queries, which no queue may see before all are ready.
+        """
         return {
             "ip": self._devices(namespaces),
+            "tc": self._queues(),
+        }
+
+    def start_scripts(self) -> dict[str, Iterable[str]]:
+        """The last lines for the switch, once every link has a carrier."""
+        return {
+            "ip": bring_up(BRIDGE),
             "bridge": (
                 f"fdb replace {_mac(host)} dev port{host} master static"
                 for host in self.network.hosts
             ),
-            "tc": self._queues(),
         }
 
     def host_scripts(self, host: int) -> dict[str, Iterable[str]]:
@@ -78,7 +87,7 @@ class Wiring:
         # Only now: the bridge floods for the response interval that it had when querying began.
         yield f"link set {BRIDGE} type bridge mcast_querier {snoops:d}"
         yield f"link add mirror gso_max_segs 1 type veth peer name {MONITOR}"
-        devices = [BRIDGE, "mirror", MONITOR]
+        devices = ["mirror", MONITOR]
         if network.medium.rate:
             yield f"link add {MEDIUM} type ifb"
             devices.append(MEDIUM)
@@ -98,7 +107,7 @@ class Wiring:
             yield f"link set port{host} master {BRIDGE}"
             yield f"link set port{host} type bridge_slave fastleave on"
         for device in devices:
-            yield from _bring_up(device)
+            yield from bring_up(device)
 
     def _queues(self) -> Iterator[str]:
         network = self.network
@@ -123,7 +132,7 @@ class Wiring:
         address = self.network.address
         yield "link set lo up"
         yield f"address add {address(host)}/{SUBNET.prefixlen} dev eth0"
-        yield from _bring_up("eth0")
+        yield from bring_up("eth0")
         yield "route add 224.0.0.0/4 dev eth0"
         for other in self.network.hosts:
             if other != host:
@@ -144,7 +153,7 @@ def _mac(host: int) -> str:
     return "02:00:00:00:" + (host + 1).to_bytes(2).hex(":")
 
 
-def _bring_up(device: str) -> Iterator[str]:
+def bring_up(device: str) -> Iterator[str]:
     # With no address, IPv6 stays silent. A container could not turn it off in /proc/sys.
     if os.path.exists("/proc/sys/net/ipv6"):
         yield f"link set {device} addrgenmode none"
