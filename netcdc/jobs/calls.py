@@ -32,14 +32,11 @@ def running(what: str, listing: Listing) -> Iterator[None]:
 def describe(error: BaseException, listing: Listing) -> str:
     """The error and its notes, under a traceback with none of netcdc's own frames."""
     frames = [
-        (frame.filename, frame.lineno or 0, frame.name)
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not Path(frame.filename).is_relative_to(shipping.PACKAGE)
+        shipping.locate(frame.f_code, number, listing)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if not Path(frame.f_code.co_filename).is_relative_to(shipping.PACKAGE)
     ]
-    stack = traceback.StackSummary.from_list(
-        traceback.FrameSummary(file, number, name, line=listing.get((file, number)))
-        for file, number, name in frames[-_MAX_FRAMES:]
-    )
+    stack = traceback.StackSummary.from_list(frames[-_MAX_FRAMES:])
     heading = ["Traceback (most recent call last):\n"] if frames else []
     return "".join(heading + stack.format() + traceback.format_exception_only(error)).rstrip()
 

@@ -24,6 +24,12 @@ def encode_groups(keys: list[Any], groups: list[list[Any]]) -> bytes:
     return data
 
 
+def encode_singles(keys: list[Any], values: list[Any]) -> bytes:
+    """A page in which each key has one value."""
+    data: bytes = codec.packer()((codec.plain(keys), None, codec.plain(values)))
+    return data
+
+
 def decode_groups(pages: list[memoryview], memory: int) -> Iterable[tuple[Any, Any]]:
     """Each key in one bucket's pages, with all its values."""
     room = memory // OBJECT_GROWTH

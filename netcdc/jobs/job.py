@@ -14,7 +14,8 @@ from typing import Any
 from netcdc.buffers import Buffer, Bytes
 from netcdc.jobs.formats import Format
 
-Listing = Mapping[tuple[str, int], str]  # Source text by file name and line number.
+# A file name and the text of a line, by a function's name, its bytecode and the line's number.
+Listing = Mapping[tuple[str, bytes, int], tuple[str, str]]
 
 
 @dataclass(frozen=True)

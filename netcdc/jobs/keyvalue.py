@@ -4,11 +4,13 @@ Between rounds, a block is a run of pages of (keys, values, origins). An origin 
 reducer was called for; it finds that key's static value, which lies in a page of the same bucket.
 """
 
+import gc
 import inspect
 import operator
 import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +19,7 @@ from netcdc.buffers import Bytes
 from netcdc.errors import InputError, JobError
 from netcdc.jobs import codec, pages, params
 from netcdc.jobs.formats import Format, Lines, Rows
-from netcdc.jobs.groups import decode_groups, encode_groups
+from netcdc.jobs.groups import decode_groups, encode_groups, encode_singles
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 
 Pairs = Callable[..., Iterable[tuple[Any, Any]] | None]
@@ -26,6 +28,7 @@ Groups = dict[Any, list[Any]]
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
 _BATCH = 4096  # Pairs or notes that wait as objects.
 _SAMPLE_PAIRS = 500_000
+_COLLECT_AFTER = 100_000  # New containers.
 _STATIC = "by key"
 
 _brief = reprlib.Repr()
@@ -231,17 +234,44 @@ def _group(mapper: Pairs, records: Iterable[Any], groups: Groups) -> None:
         raise
 
 
-def _regroup(
-    function: Pairs, pairs: Iterable[tuple[Any, Any]], groups: Groups, what: str = "Record"
-) -> None:
+def _regroup(mapper: Pairs, pairs: Iterable[tuple[Any, Any]], groups: Groups) -> None:
     pair = (None, None)
     try:
         for pair in pairs:
-            for key, value in function(*pair) or ():
+            for key, value in mapper(*pair) or ():
                 groups[key].append(value)
     except Exception as error:
-        _blame(error, what, pair)
+        _blame(error, "Record", pair)
         raise
+
+
+def _combine(combiner: Pairs, groups: Groups) -> tuple[list[Any], list[Any]]:
+    """The keys and the values that the combiner yields."""
+    keys, values = [], []
+    origin = None
+    try:
+        for origin, group in groups.items():
+            for key, value in combiner(origin, group) or ():
+                keys.append(key)
+                values.append(value)
+    except Exception as error:
+        _blame(error, "Key", origin)
+        raise
+    return keys, values
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A map makes a list for each key, and Python's collector would walk them all many times."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _COLLECT_AFTER:  # Another thread's map may have seen to it.
+        yield
+        return
+    gc.set_threshold(_COLLECT_AFTER, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _static_pages(context: Context) -> dict[int, memoryview]:
@@ -262,6 +292,13 @@ def _reduced_pairs(block: Bytes, context: Context, user: StageContext | None) ->
 
 
 def _map(mapper: _Call, combiner: _Call | None, data: Any, context: Context) -> list[bytes]:
+    with _collecting_seldom():
+        return _map_and_combine(mapper, combiner, data, context)
+
+
+def _map_and_combine(
+    mapper: _Call, combiner: _Call | None, data: Any, context: Context
+) -> list[bytes]:
     table, gathered = context.shared
     shared = codec.decode(gathered)
     user = StageContext(shared)
@@ -271,18 +308,14 @@ def _map(mapper: _Call, combiner: _Call | None, data: Any, context: Context) -> 
     else:
         pairs = _reduced_pairs(data, context, user if mapper.takes_context else None)
         _regroup(mapper.bind(user), pairs, groups)
+    scatter = partial(pages.scatter, table=table, functions=context.setting.functions)
     if combiner is not None:
-        combined: Groups = defaultdict(list)
-        _regroup(combiner.bind(StageContext(shared)), _drained(groups), combined, "Key and values")
-        groups = combined
-    encode = partial(_naming_the_key, encode_groups)
-    return pages.scatter(groups, table, context.setting.functions, encode)
-
-
-def _drained(groups: Groups) -> Iterator[tuple[Any, list[Any]]]:
-    """Frees each list once it is used, for the combiner's own lists to take its place."""
-    while groups:
-        yield groups.popitem()
+        keys, values = _combine(combiner.bind(StageContext(shared)), groups)
+        if len(keys) == len(groups) and all(map(operator.is_, keys, groups)):
+            return scatter(keys, values, encode=partial(_naming_the_key, encode_singles))
+        groups = defaultdict(list)
+        _group(lambda pair: [pair], zip(keys, values, strict=True), groups)
+    return scatter(groups, groups.values(), encode=partial(_naming_the_key, encode_groups))
 
 
 def _naming_the_key(

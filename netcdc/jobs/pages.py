@@ -6,7 +6,7 @@ pages in order of bucket, so a reduce merges its pieces lazily, one bucket at a 
 
 import heapq
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
@@ -57,27 +57,31 @@ def pages(buffer: Bytes) -> Iterator[tuple[int, memoryview]]:
 
 
 def scatter(
-    groups: dict[Any, Any],
+    keys: Collection[Any],
+    values: Iterable[Any],
     table: Table,
     functions: int,
     encode: Callable[[list[Any], list[Any]], bytes],
 ) -> list[bytes]:
     """A buffer for each function, of pages that `encode` makes from a bucket's keys and values.
 
-    Keys go in order of their hash, so the order in which they were found does not matter.
+    The keys are distinct. They go in order of their hash, so the order in which they were
+    found does not matter.
     """
-    hashes = codec.hashes(list(groups))
+    hashes = codec.hashes(list(keys))
     buckets = hashes % np.uint64(len(table))
     order = np.argsort(hashes)
     # A stable sort of narrow integers is a radix sort.
     order = order[np.argsort(buckets[order].astype(np.min_scalar_type(len(table))), kind="stable")]
-    keys = np.fromiter(groups, object, len(groups))[order]
-    values = np.fromiter(groups.values(), object, len(groups))[order]
+    keys_in_order = np.fromiter(keys, object, len(keys))[order]
+    values_in_order = np.fromiter(values, object, len(keys))[order]
     bounds = np.searchsorted(buckets[order], np.arange(len(table) + 1, dtype=np.uint64)).tolist()
     buffers: list[list[bytes]] = [[] for _ in range(functions)]
     for bucket, (start, stop) in enumerate(pairwise(bounds)):
         if start < stop:
-            contents = encode(keys[start:stop].tolist(), values[start:stop].tolist())
+            contents = encode(
+                keys_in_order[start:stop].tolist(), values_in_order[start:stop].tolist()
+            )
             buffers[table[bucket]].append(page(bucket, contents))
     return [b"".join(buffer) for buffer in buffers]
 

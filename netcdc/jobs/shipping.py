@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
+from traceback import FrameSummary
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -27,17 +28,27 @@ def prepare(value: object) -> Listing:
     return scout.listing
 
 
+def locate(code: CodeType, number: int, listing: Listing) -> FrameSummary:
+    """A line of a traceback, with the file name and source that pickling left behind."""
+    file, line = listing.get(_place(code, number), (code.co_filename, None))
+    return FrameSummary(file, number, code.co_name, line=line)
+
+
+def _place(code: CodeType, number: int) -> tuple[str, bytes, int]:
+    return code.co_qualname, code.co_code, number
+
+
 class _Scout(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
-        self.listing: dict[tuple[str, int], str] = {}
+        self.listing: dict[tuple[str, bytes, int], tuple[str, str]] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             lines = linecache.getlines(value.co_filename)
             for _, _, number in value.co_lines():
                 if number and number <= len(lines):
-                    self.listing[value.co_filename, number] = lines[number - 1]
+                    self.listing[_place(value, number)] = value.co_filename, lines[number - 1]
         elif isinstance(value, FunctionType | type | ModuleType):
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__
             module = sys.modules.get(name)

@@ -293,8 +293,8 @@ class _Generated(Source):
             self.size = records * job.reads.size
             self._sampled = _sampled_records(job.reads.size)
         else:
-            probe = range(min(records, 64))
-            self.size = len(self._slice([probe])) * records // max(1, len(probe))
+            probes = self._spread(32, 2)
+            self.size = len(self._slice(probes)) * records // max(1, sum(map(len, probes)))
             self._sampled = max(1, SAMPLE_BYTES * records // max(1, self.size))
 
     def read(self, index: int, count: int) -> Bytes:
@@ -302,8 +302,10 @@ class _Generated(Source):
 
     def sample(self) -> Bytes:
         runs = min(self._SAMPLE_RUNS, self._sampled)
-        length = -(-self._sampled // runs)
-        return self._slice([_share(self._records, run, runs)[:length] for run in range(runs)])
+        return self._slice(self._spread(runs, -(-self._sampled // runs)))
+
+    def _spread(self, runs: int, length: int) -> list[range]:
+        return [_share(self._records, run, runs)[:length] for run in range(runs)]
 
     def _slice(self, runs: list[range]) -> Bytes:
         job = self._job

@@ -4,8 +4,9 @@ import codecs
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO
 
 from netcdc.errors import InputError
@@ -14,6 +15,7 @@ from netcdc.jobs.formats import Rows
 
 MAX_FIELD = 64 << 20
 _DELIMITERS = ",;\t"
+_EXCEL_HINT = re.compile("sep=(.)\n")
 _ROWS_AT_ONCE = 1000
 
 
@@ -72,7 +74,10 @@ def _rows(path: str, texts: Iterable[str], format: Rows) -> Iterator[list[str] |
         head.append(line)
         if line.strip():
             break
-    delimiter = format.delimiter or _delimiter(path, "".join(head))
+    delimiter = format.delimiter
+    if head and (stated := _EXCEL_HINT.fullmatch(head[-1])):
+        delimiter, head[-1] = delimiter or stated[1], "\n"
+    delimiter = delimiter or _delimiter(path, "".join(head))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     reader = csv.reader(chain(head, lines), delimiter=delimiter, strict=True)
     names: list[str] | None = None
@@ -86,15 +91,25 @@ def _rows(path: str, texts: Iterable[str], format: Rows) -> Iterator[list[str] |
                 names = [name.strip() for name in row]
                 if len(set(filter(None, names))) < sum(map(bool, names)):
                     raise csv.Error("the header repeats a name")
-            elif len(row) != len(names):
-                raise csv.Error(f"the header has {len(names)} fields, and this row has {len(row)}")
             else:
-                yield {name: field for name, field in zip(names, row, strict=True) if name or field}
+                yield _named(names, row)
     except csv.Error as error:
         raise InputError(
             f"Bad CSV in {path}, line {reader.line_num}: {error}. "
             "Check the quotes and delimiters, and that a header is the first row."
         ) from None
+
+
+def _named(names: list[str], row: list[str]) -> dict[str, str]:
+    if len(row) < len(names) and any(names[len(row) :]):
+        raise csv.Error(f"the header has {len(names)} fields, and this row has {len(row)}")
+    named = {}
+    for column, (name, field) in enumerate(zip_longest(names, row, fillvalue="")):
+        if name or (field and column == 0):  # A data frame's index has no name.
+            named[name] = field
+        elif field.strip():
+            raise csv.Error(f"field {column + 1} has no name in the header")
+    return named
 
 
 def _delimiter(path: str, first_row: str) -> str:

@@ -26,8 +26,8 @@ def _map(text: str, context: Context) -> list[bytes]:
         stop = space.end() if space else len(text)
         counts.update(text[start:stop].split())
         start = stop
-    pack = codec.packer()
-    return pages.scatter(counts, context.shared, context.setting.functions, lambda *row: pack(row))
+    pack, functions = codec.packer(), context.setting.functions
+    return pages.scatter(counts, counts.values(), context.shared, functions, lambda *row: pack(row))
 
 
 def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[bytes]:

@@ -1,0 +1,232 @@
+import codecs
+import csv
+import gzip
+import os
+import resource
+import threading
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from references import split_records
+
+from netcdc.errors import InputError, RunError
+from netcdc.jobs import files
+from netcdc.jobs.catalog import find_job
+from netcdc.jobs.formats import Array, Lines, Records, Rows
+from netcdc.jobs.sources import generated, open_files
+
+
+@pytest.fixture(params=["copied", "in place"])
+def either_way(request, monkeypatch):
+    if request.param == "in place":
+        monkeypatch.setattr(files, "SMALL_FILE", 1)
+
+
+def slices(format, *paths, count=5, encoding="utf-8"):
+    source = open_files(format, list(map(str, paths)), encoding, None)
+    return [format.parse(source.read(index, count)) for index in range(count)]
+
+
+def lines(*paths, **options):
+    texts = slices(Lines(), *paths, **options)
+    assert all(text.endswith("\n") for text in texts if text)
+    return Counter("".join(texts).split("\n")[:-1])
+
+
+def rows(tmp_path, data, format=None):
+    (tmp_path / "t.csv").write_bytes(data)
+    return sorted(
+        (r for part in slices(format or Rows(), tmp_path / "t.csv") for r in part), key=str
+    )
+
+
+@pytest.mark.parametrize("small_file", [1, 1 << 20])
+@given(
+    texts=st.lists(st.text("ab é\r\n\u2028", max_size=40), min_size=1, max_size=3),
+    count=st.integers(1, 9),
+    blocks=st.integers(1, 9),
+    mark=st.sampled_from(["", "\ufeff"]),
+)
+def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, blocks, mark):
+    folder = tmp_path_factory.mktemp("text")
+    expected = Counter()
+    for number, text in enumerate(texts):
+        (folder / str(number)).write_bytes((mark + text).encode())
+        with open(folder / str(number), encoding="utf-8-sig") as file:
+            expected.update(line.removesuffix("\n") for line in file)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "SMALL_FILE", small_file)
+        patch.setattr("netcdc.jobs.sources.BLOCKS_PER_SLICE", blocks)
+        assert lines(folder, count=count) == expected
+
+
+def test_a_line_longer_than_a_slice(tmp_path):
+    (tmp_path / "t").write_text("a\n" + "x" * 3_000_000 + "\nb")
+    assert lines(tmp_path / "t", count=20) == Counter(["a", "x" * 3_000_000, "b"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_encodings_and_gzip(tmp_path, monkeypatch, encoding, pack):
+    monkeypatch.setattr(files, "CHUNK", 7)
+    (tmp_path / "t").write_bytes(pack(("café €\r\n" * 9 + "end").encode(encoding)))
+    assert lines(tmp_path / "t", encoding=encoding) == {"café €": 9, "end": 1}
+
+
+@pytest.mark.parametrize("tail", [b"\xe9 and on", b"\xc3"])
+def test_bad_bytes_are_located(tmp_path, either_way, tail):
+    good = codecs.BOM_UTF8 + "é".encode() * 600_000
+    (tmp_path / "book.txt").write_bytes(good + tail)
+    with pytest.raises(InputError, match=rf"book.txt .* offset {len(good)}\..*--encoding"):
+        lines(tmp_path / "book.txt")
+
+
+def test_folders_and_globs_give_each_file_once(tmp_path):
+    (tmp_path / "deep").mkdir()
+    for name in ("a.txt", "b[1].txt", "deep/c.txt", ".hidden", "_SUCCESS"):
+        (tmp_path / name).write_text(name)
+    (tmp_path / "deep/loop").symlink_to(tmp_path)
+    assert lines(tmp_path, tmp_path / "*.txt") == Counter(["a.txt", "b[1].txt", "deep/c.txt"])
+    assert lines(tmp_path / "b[1].txt") == Counter(["b[1].txt"])
+    with pytest.raises(InputError, match=r"No input file matches .*\*\.csv"):
+        lines(tmp_path / "*.csv")
+
+
+def test_more_files_than_descriptors(tmp_path, either_way):
+    for number in range(600):
+        (tmp_path / str(number)).write_text(f"{number}\n")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 100, limits[1]))
+    try:
+        assert lines(tmp_path) == Counter(map(str, range(600)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=["a\nb\n"], daemon=True).start()
+    assert lines(pipe) == Counter("ab")
+
+
+def test_damaged_gzip(tmp_path):
+    (tmp_path / "t.gz").write_bytes(gzip.compress(b"line\n" * 100)[:-9])
+    with pytest.raises(InputError, match=r"t\.gz is damaged"):
+        lines(tmp_path / "t.gz")
+
+
+def test_a_spill_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "t").write_text("a")
+    with pytest.raises(RunError, match=r"absent.*--spill"):
+        open_files(Lines(), [str(tmp_path / "t")], "utf-8", str(tmp_path / "absent"))
+
+
+def test_a_file_that_shrinks(tmp_path):
+    (tmp_path / "t").write_bytes(bytes(1_000_000))
+    source = open_files(Records(100), [str(tmp_path / "t")])
+    os.truncate(tmp_path / "t", 100)
+    with pytest.raises(InputError, match="shrank"):
+        source.read(0, 1)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_csv_with_quoted_newlines(tmp_path, delimiter):
+    table = [{"id": str(n), "text": f'a,"b";\n\n{n}é'} for n in range(100)]
+    with open(tmp_path / "w", "w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.DictWriter(file, ["id", "text"], delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(table)
+    assert rows(tmp_path, (tmp_path / "w").read_bytes()) == sorted(table, key=str)
+
+
+def test_csv_as_spreadsheets_save_it(tmp_path):
+    assert rows(tmp_path, b"\n a ,b,,\n1,2,,\n,,,\n\n") == [{"a": "1", "b": "2"}]
+    assert rows(tmp_path, b"a|b\n1", Rows(header=False, delimiter="|")) == [["1"], ["a", "b"]]
+    assert rows(tmp_path, b"sep=;\n;a,b\n0;1,5;\n") == [{"": "0", "a,b": "1,5"}]
+    assert rows(tmp_path, b"") == []
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'a,b\n1,"2\n3,4\n', "line 3: unexpected end"),
+        (b"a,b\n1,2\n3\n", "line 3: the header has 2 fields"),
+        (b"Title,,\na,b,c\n", "line 2: field 2 has no name"),
+        (b"a,a\n1,2\n", "repeats a name"),
+        (b"a,b;c\n", "delimiter"),
+    ],
+)
+def test_bad_csv(tmp_path, data, message):
+    with pytest.raises(InputError, match=message):
+        rows(tmp_path, data)
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_every_record_is_in_one_slice(tmp_path, either_way, count):
+    data = np.arange(50_011, dtype=">u4").tobytes()
+    (tmp_path / "a").write_bytes(data[:40_004])
+    (tmp_path / "b.gz").write_bytes(gzip.compress(data[40_004:40_012]))
+    (tmp_path / "c").write_bytes(data[40_012:])
+    (tmp_path / "empty").touch()
+    parts = slices(Records(4), tmp_path, count=count)
+    assert sorted(split_records(np.concatenate(parts).tobytes(), 4)) == split_records(data, 4)
+    for part in parts:
+        assert part.view(">u4").mean() == pytest.approx(25_005, rel=0.01)
+
+
+def test_the_sample_covers_the_input(tmp_path):
+    for name, half in zip("ab", np.split(np.arange(600_000, dtype="<u4"), 2), strict=True):
+        half.tofile(tmp_path / name)
+    sample = open_files(Records(4), [str(tmp_path)]).sample().view("<u4")
+    assert 100_000 <= len(sample) < 200_000
+    assert np.quantile(sample, [0.1, 0.9]) == pytest.approx([60_000, 540_000], rel=0.001)
+
+
+def test_a_record_cut_short(tmp_path, either_way):
+    (tmp_path / "r.bin").write_bytes(bytes(250))
+    with pytest.raises(InputError, match=r"r\.bin .* 50 bytes at offset 200"):
+        slices(Records(100), tmp_path / "r.bin")
+
+
+@pytest.mark.parametrize("count", [1, 4, 30])
+def test_arrays_stack_by_rows(tmp_path, either_way, count):
+    whole = np.arange(51.0).reshape(17, 3)
+    np.save(tmp_path / "a.npy", whole[:5].astype(">i2"))
+    np.save(tmp_path / "b.npy", np.asfortranarray(whole[5:11]))
+    with gzip.open(tmp_path / "c.npy.gz", "wb") as file:
+        np.save(file, whole[11:])
+    bands = slices(Array(), tmp_path, count=count)
+    assert np.array_equal(np.concatenate([band.rows for band in bands]), whole)
+    for band in bands:
+        assert band.height == 17
+        assert np.array_equal(band.rows, whole[band.start :][: len(band.rows)])
+
+
+def test_bad_arrays(tmp_path):
+    np.save(tmp_path / "flat.npy", np.zeros(3))
+    np.save(tmp_path / "objects.npy", np.zeros((2, 2), object))
+    np.save(tmp_path / "wide.npy", np.zeros((2, 3)))
+    np.save(tmp_path / "wider.npy", np.zeros((2, 4)))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "wide.npy").read_bytes()[:-1])
+    (tmp_path / "text.npy").write_text("1,2,3,4,5,6")
+    messages = {"flat": "2-D", "objects": "numbers", "cut": "whole", "text": "no .npy"}
+    for name, message in (messages | {"wide*": "widths must agree"}).items():
+        with pytest.raises(InputError, match=message):
+            slices(Array(), tmp_path / f"{name}.npy")
+
+
+@pytest.mark.parametrize("name", ["terasort", "wordcount", "pagerank"])
+def test_generated_records_do_not_depend_on_the_slicing(name):
+    source = generated(find_job(name), 5001, seed=4)
+    whole = source.read(0, 1).tobytes()
+    assert b"".join(source.read(index, 13).data for index in range(13)) == whole
+    assert generated(find_job(name), 5001, seed=5).read(0, 1).tobytes() != whole
+    assert source.size == pytest.approx(len(whole), rel=0.2)
+
+
+def test_a_job_that_cannot_generate():
+    with pytest.raises(InputError, match="--input"):
+        generated(find_job("fft2"), 10, 0)
