@@ -3,7 +3,8 @@
 python benchmarks/lab_links.py [--lab docker] [--delay 5ms] [--seconds 3]
 
 One host sends flat out. A receiver times what arrives, as Ethernet bytes, after a warm-up. Each
-figure is that rate over the stated one, so 1.000 is exact.
+figure is that rate over the stated one, so 1.000 is exact. On a shared medium, the
+acknowledgements of TCP take about 2% of it.
 """
 
 import argparse

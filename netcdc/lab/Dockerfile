@@ -21,8 +21,9 @@ RUN [ -z "$SYSTEM_PACKAGES" ] || { apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $SYSTEM_PACKAGES \
     && apt-get clean && rm -rf /var/lib/apt/lists/*; }
 
-COPY netcdc /opt/netcdc/source/netcdc
-RUN python3 -m compileall -q /opt/netcdc/source && chmod -R a+rX /opt/netcdc/source
 USER 10001
 WORKDIR /home/netcdc
 ENTRYPOINT ["netcdc"]
+
+COPY --chown=10001 netcdc /opt/netcdc/source/netcdc
+RUN python3 -m compileall -q /opt/netcdc/source && chmod -R a+rX /opt/netcdc/source/netcdc
