@@ -59,6 +59,11 @@ def best_base(modulus: int, size: int) -> tuple[int, ...]:
     return tuple(sorted(x - min(best) for x in best))
 
 
+def cyclic_name(modulus: int, size: int) -> str:
+    """The name of the design on the best base block."""
+    return f"cyclic:{modulus}:{','.join(map(str, best_base(modulus, size)))}"
+
+
 def _starts(modulus: int, size: int) -> Iterator[Iterable[int]]:
     # Wichmann's rulers measure every distance up to their length with very few marks.
     for a in reversed(range((size - 3) // 4 + 1)):

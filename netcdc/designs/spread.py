@@ -11,17 +11,23 @@ EVEN = Fraction(1, 4)  # How far a worker's share may be from the mean.
 
 @lru_cache(maxsize=64)
 def spread(workers: int, points: int, replicas: int) -> tuple[tuple[int, ...], ...]:
-    """Give each point to the least loaded workers, preferring those with points it has not met."""
+    """Give each point to workers that hold points it has not met, and then to the emptiest."""
+    share, extra = divmod(points * replicas, workers)
+    room = [share + (worker < extra) for worker in range(workers)]
     blocks = [0] * workers
-    waiting: list[int] = []  # The workers with one point fewer than the others.
     for point in range(points):
-        unmet, own = (1 << point) - 1, 1 << point
+        unmet = (1 << point) - 1
+        free = sorted((k for k in range(workers) if room[k]), key=lambda k: -room[k])
         for _ in range(replicas):
-            waiting = waiting or list(range(workers))
-            gains = [-1 if blocks[k] & own else (blocks[k] & unmet).bit_count() for k in waiting]
-            chosen = waiting.pop(gains.index(max(gains)))
+            at = 0
+            # A worker with room for every point that is left must take this one.
+            if unmet and room[free[0]] < points - point:
+                gains = [(blocks[k] & unmet).bit_count() for k in free]
+                at = gains.index(max(gains))
+            chosen = free.pop(at)
             unmet &= ~blocks[chosen]
-            blocks[chosen] |= own
+            blocks[chosen] |= 1 << point
+            room[chosen] -= 1
     return tuple(map(members, blocks))
 
 

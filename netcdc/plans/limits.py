@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 from netcdc.config import TOPOLOGIES
 from netcdc.errors import unknown
@@ -63,3 +64,22 @@ def handover_messages(plan: Plan, size: float) -> list[Message]:
             sender = reducers[function % len(reducers)]
             messages.append((sender, lacking, size / len(plan.functions)))
     return messages
+
+
+class Prediction(NamedTuple):
+    """Seconds at the link limit. Map and reduce are not included."""
+
+    placement: float
+    shuffle: float  # Of one round.
+    handover: float  # Between two rounds.
+    total: float
+
+
+def predict(plan: Plan, topology: str, rate: float, size: float, rounds: int = 1) -> Prediction:
+    """For a job whose input, IVs and output are `size` bytes each, as in a sort."""
+    placement, shuffle, handover = (
+        link_limit(messages(plan, size), topology, rate)
+        for messages in (placement_messages, shuffle_messages, handover_messages)
+    )
+    total = placement + rounds * shuffle + (rounds - 1) * handover
+    return Prediction(placement, shuffle, handover, total)

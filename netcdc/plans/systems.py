@@ -51,12 +51,14 @@ def compile_systems(
     systems = []
     for linked, unknowns in _components(lacking):
         needed = [part for part in unknowns if part[0] in reduced]
-        alone = {lacking[i][0][:4]: i for i in reversed(linked) if len(lacking[i]) == 1}
+        alone: dict[tuple[int, ...], int] = {
+            lacking[i][0][:4]: i for i in reversed(linked) if len(lacking[i]) == 1
+        }
         if all(part in alone for part in needed):
             for part in needed:
                 index = alone[part]
                 scale = INVERSE[lacking[index][0].coefficient]
-                steps = () if scale == 1 else (Step(0, 0, scale),)
+                steps: tuple[Step, ...] = () if scale == 1 else (Step(0, 0, scale),)
                 systems.append(System((index,), (Part(*part),), (known(index),), steps, (0,)))
             continue
         if len(unknowns) > MAX_UNKNOWNS:

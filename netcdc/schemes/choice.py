@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
+from typing import Any
 
 from netcdc.config import Config, flag
 from netcdc.designs.analysis import classify
@@ -56,6 +57,11 @@ def choose(config: Config, *, combines: bool = False, cascades: bool = False) ->
     except CheckError as error:
         raise CheckError(f"{config.plan or choice.scheme}: {error}") from None
     return choice
+
+
+def build_plan(**options: Any) -> Plan:
+    """The verified plan for the scheme options of `netcdc plan`, like design="pg:2,2"."""
+    return choose(Config.from_options(options)).plan
 
 
 def _refuse_contradictions(config: Config) -> None:

@@ -1,12 +1,11 @@
 """The built-in schemes by name, and every way in which they fit K, r and s."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from math import comb
 from typing import NamedTuple
 
 from netcdc.designs.catalogue import build_design, designs_for
-from netcdc.designs.cyclic import best_base
+from netcdc.designs.cyclic import cyclic_name
 from netcdc.designs.design import Design, Shape
 from netcdc.designs.spread import even_sizes
 from netcdc.plans.sizes import Limit
@@ -34,8 +33,7 @@ ON_PLACEMENTS: dict[str, Callable[[Placement, Limit], Draft]] = {
 }
 SCHEMES = (*ON_PAIRS, *ON_SUBSETS, *ON_SIZES, *ON_PLACEMENTS, "classic")
 
-SPREAD_SIZES = 3  # How many numbers of files to try.
-SPREAD_SHARE = 8  # Files a worker, beyond which a cyclic design does better.
+SPREAD_SHARES = range(2, 7)  # Files a worker. With more, a cyclic design does as well.
 
 
 class Offer(NamedTuple):
@@ -101,9 +99,12 @@ def searched(workers: int, r: int, s: int) -> Iterator[Offer]:
 
 def _searched_designs(workers: int, r: int) -> Iterator[str]:
     if r * r <= 4 * workers:  # A larger block only repeats its differences.
-        yield f"cyclic:{workers}:{','.join(map(str, best_base(workers, r)))}"
-    sizes = (n for n in even_sizes(workers, r) if n * r <= SPREAD_SHARE * workers)
-    yield from (f"spread:{workers},{n},{r}" for n in islice(sizes, SPREAD_SIZES))
+        yield cyclic_name(workers, r)
+    even = list(even_sizes(workers, r))
+    # With m files each, the workers can bring K·C(m,2) pairs of files together.
+    meeting = [n for m in SPREAD_SHARES if comb(n := m * workers // r, 2) <= workers * comb(m, 2)]
+    sizes = sorted({even[0], *(n for n in meeting if n in even)})
+    yield from (f"spread:{workers},{n},{r}" for n in sizes)
 
 
 def _blocks_through(shape: Shape, points: int) -> int:

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
 from functools import cache
-from itertools import chain
 from math import isqrt
 from typing import NamedTuple
 
@@ -104,7 +103,7 @@ class Planner:
         return next(filter(self._reaches_target, lower), r)
 
     def _reaches_target(self, r: int) -> bool:
-        return self._reaches([*chain(self._candidates(r, False), self._candidates(r, True))])
+        return self._reaches(self._candidates(r, False) + self._candidates(r, True))
 
     def _reaches(self, candidates: list[Candidate]) -> bool:
         return bool(candidates) and best(candidates, Goal()).draft.load <= TARGET_LOAD

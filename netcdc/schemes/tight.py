@@ -6,7 +6,7 @@ chain of XORs through both delivers the IVs in between for less.
 """
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, combinations
 
 from netcdc.designs.design import Design
 from netcdc.designs.masks import mask, members
@@ -90,12 +90,10 @@ class _Chains:
 
     def _triangle(self, pair: Pair, couples: dict[Pair, Couple]) -> list[Bundle]:
         """A pair left over joins a couple, and each of the three chains one half with the next."""
-        if not self.meets[pair[0]] & self.meets[pair[1]]:
-            return []
         near = self.meets[pair[0]] & self.meets[pair[1]]
-        for key, (one, other) in couples.items():
-            if near >> one[0] & near >> one[1] & near >> other[0] & near >> other[1] & 1:
-                del couples[key]
+        for key in combinations(members(near), 2):
+            if key in couples and self._all_meet(pair, couples[key][1]):
+                one, other = couples.pop(key)
                 ring = ((one, other), (other, pair), (pair, one))
                 return [link for couple in ring for link in self._chain(couple, (0, 1), 2)]
         return []
