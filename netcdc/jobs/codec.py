@@ -142,8 +142,9 @@ _to_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_for_jso
 
 def json_lines(keys: Sequence[Any], values: Sequence[Any]) -> bytes:
     """Lines of `JSON key<TAB>JSON value`."""
-    pairs = zip(_as_json(keys), _as_json(values), strict=True)
-    return "".join([f"{key}\t{value}\n" for key, value in pairs]).encode()
+    fields = ["", "\t", "", "\n"] * len(keys)
+    fields[::4], fields[2::4] = _as_json(keys), _as_json(values)
+    return "".join(fields).encode()
 
 
 def _as_json(values: Sequence[Any]) -> Iterable[str]:
@@ -151,4 +152,4 @@ def _as_json(values: Sequence[Any]) -> Iterable[str]:
     types = set(map(type, values))
     if types == {str}:
         return map(json.encoder.encode_basestring, values)
-    return map(str if types == {int} else _to_json, values)
+    return map(repr if types == {int} else _to_json, values)

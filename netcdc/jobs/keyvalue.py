@@ -28,7 +28,7 @@ Groups = dict[Any, list[Any]]
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
 _BATCH = 4096  # Pairs or notes that wait as objects.
 _SAMPLE_PAIRS = 500_000
-_COLLECT_AFTER = 100_000  # New containers.
+_CONTAINER_BYTES = 512  # A generous size for one of the objects that the collector counts.
 _STATIC = "by key"
 
 _brief = reprlib.Repr()
@@ -246,11 +246,12 @@ def _regroup(mapper: Pairs, pairs: Iterable[tuple[Any, Any]], groups: Groups) ->
 
 
 def _combine(combiner: Pairs, groups: Groups) -> tuple[list[Any], list[Any]]:
-    """The keys and the values that the combiner yields."""
+    """The keys and the values that the combiner yields. Empties `groups`, from its end."""
     keys, values = [], []
     origin = None
     try:
-        for origin, group in groups.items():
+        while groups:
+            origin, group = groups.popitem()  # Freed while it is still in the cache.
             for key, value in combiner(origin, group) or ():
                 keys.append(key)
                 values.append(value)
@@ -261,13 +262,13 @@ def _combine(combiner: Pairs, groups: Groups) -> tuple[list[Any], list[Any]]:
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
+def _collecting_seldom(memory: int) -> Iterator[None]:
     """A map makes a list for each key, and Python's collector would walk them all many times."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _COLLECT_AFTER:  # Another thread's map may have seen to it.
+    usual, seldom = gc.get_threshold(), min(memory // _CONTAINER_BYTES, 1 << 30)
+    if not 0 < usual[0] < seldom:  # Another thread's map may have seen to it.
         yield
         return
-    gc.set_threshold(_COLLECT_AFTER, *usual[1:])
+    gc.set_threshold(seldom, *usual[1:])
     try:
         yield
     finally:
@@ -292,7 +293,7 @@ def _reduced_pairs(block: Bytes, context: Context, user: StageContext | None) ->
 
 
 def _map(mapper: _Call, combiner: _Call | None, data: Any, context: Context) -> list[bytes]:
-    with _collecting_seldom():
+    with _collecting_seldom(context.setting.memory):
         return _map_and_combine(mapper, combiner, data, context)
 
 
@@ -310,10 +311,10 @@ def _map_and_combine(
         _regroup(mapper.bind(user), pairs, groups)
     scatter = partial(pages.scatter, table=table, functions=context.setting.functions)
     if combiner is not None:
+        origins = list(reversed(groups))
         keys, values = _combine(combiner.bind(StageContext(shared)), groups)
-        if len(keys) == len(groups) and all(map(operator.is_, keys, groups)):
+        if len(keys) == len(origins) and all(map(operator.is_, keys, origins)):
             return scatter(keys, values, encode=partial(_naming_the_key, encode_singles))
-        groups = defaultdict(list)
         _group(lambda pair: [pair], zip(keys, values, strict=True), groups)
     return scatter(groups, groups.values(), encode=partial(_naming_the_key, encode_groups))
 
