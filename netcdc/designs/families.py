@@ -114,7 +114,7 @@ FAMILIES = {
         "N must be 4 or 10 times a power of 2",
         _quadruples,
         steiner.quadruples,
-        _singles(20),
+        lambda: [(8,), (10,), (16,), (20,)],
     ),
     "inversive": Family(
         "inversive:Q",

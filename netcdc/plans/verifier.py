@@ -1,5 +1,6 @@
 """The proof that a plan decodes: every worker can solve for every part that it needs."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from netcdc.designs.masks import mask, members, transpose
@@ -124,9 +125,12 @@ def _decode_at_sight(plan: Plan, holders: list[int]) -> Decoders:
 
 def _decode_by_elimination(plan: Plan, workers: tuple[int, ...], decoders: Decoders) -> None:
     inboxes: list[list[Transmission]] = [[] for _ in range(plan.workers)]
+    uses = Counter(term[:4] for sent in plan.transmissions for term in sent.terms)
     for sent in plan.transmissions:
-        for receiver in sent.receivers:
-            inboxes[receiver].append(sent)
+        # A sum that shares no part with another gives nothing more than it gave at sight.
+        if any(uses[term[:4]] > 1 for term in sent.terms):
+            for receiver in sent.receivers:
+                inboxes[receiver].append(sent)
     files, functions = transpose(plan.files, plan.workers), transpose(plan.functions, plan.workers)
     for worker in workers:
         held, reduced = members(files[worker]), members(functions[worker])

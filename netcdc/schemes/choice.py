@@ -17,7 +17,7 @@ from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import verify
 from netcdc.schemes import offers, planner, uncoded
 from netcdc.schemes.custom import build_custom, is_custom
-from netcdc.schemes.drafts import Placement
+from netcdc.schemes.drafts import Placement, collector_paused
 from netcdc.schemes.offers import ON_PLACEMENTS, ON_SIZES, ON_SUBSETS, SCHEMES, Offer
 from netcdc.schemes.planner import Candidate, Goal, Planner
 
@@ -33,6 +33,7 @@ class Choice:
     reason: str
 
 
+@collector_paused()
 def choose(config: Config, *, combines: bool = False, cascades: bool = False) -> Choice:
     """The verified plan that the options ask for.
 

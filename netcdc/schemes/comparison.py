@@ -18,7 +18,7 @@ from netcdc.plans.verifier import verify
 from netcdc.schemes import offers, planner
 from netcdc.schemes.choice import Choice, choose
 from netcdc.schemes.custom import is_custom
-from netcdc.schemes.drafts import Placement
+from netcdc.schemes.drafts import Placement, collector_paused
 from netcdc.schemes.offers import ON_PLACEMENTS, ON_SIZES, ON_SUBSETS, Offer
 
 Row = dict[str, Any]
@@ -37,6 +37,7 @@ class Comparison:
     notes: list[str] = field(default_factory=list)  # What was left out, and what would win.
 
 
+@collector_paused()
 def compare(
     workers: int | str | None = None,
     replicas: int | str | None = None,

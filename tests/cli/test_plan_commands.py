@@ -1,0 +1,96 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from netcdc.views.spreadsheet import write_csv
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+
+
+def netcdc(*arguments, status=0):
+    command = [sys.executable, "-m", "netcdc", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_plan_shows_who_stores_and_sends_what():
+    lines = netcdc("plan", "--design", CONFIGS / "example3.design.yaml").stdout.splitlines()
+    lines = [" ".join(line.split()) for line in lines]
+    assert "symmetric 2-(7,3,1) design" in lines[1]
+    assert {"0 0 1 3 0 1 3 2 4 5 6", "0 1 4 5 6 v[0,1] + v[1,0]", "Load 3/7 = 0.429"} <= set(lines)
+
+
+def test_a_long_plan_is_cut_short_unless_all_is_asked_for():
+    assert "365 more transmissions" in netcdc("plan", "--design", "pg:2,5").stdout
+    assert netcdc("plan", "--design", "pg:2,5", "--all").stdout.count(" + ") == 465
+
+
+def test_plan_writes_a_file_that_verify_proves_until_it_is_broken(tmp_path):
+    path = tmp_path / "plan.json"
+    planned = json.loads(netcdc("plan", "--design", "pg:3,2", "--out", path, "--json").stdout)
+    verified = json.loads(netcdc("verify", path, "--json").stdout)
+    expected = {"workers": 15, "files": 15, "replicas": "7", "load": "7/15", "lower_bound": "28/75"}
+    assert expected.items() <= planned.items() & verified.items()
+
+    document = json.loads(path.read_text())
+    del document["transmissions"][0]
+    path.write_text(json.dumps(document))
+    failed = netcdc("verify", path, "--json", status=1)
+    assert json.loads(failed.stdout)["verified"] is False
+    assert "needs part 0 (of 3) of the IV v[0,1]" in failed.stderr
+    path.write_text("{")
+    assert "not valid JSON" in netcdc("verify", path, status=2).stderr
+
+
+def test_labels_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "d.json").write_text(json.dumps([["[red]", "\x1b[2J"], ["[red]", "c"]]))
+    assert r"[red] \x1b[2J c" in netcdc("plan", "--design", tmp_path / "d.json").stdout
+
+
+def test_designs_lists_families_and_members():
+    assert "inversive:Q" in netcdc("designs").stdout
+    assert "3-(8,4,1) design" in netcdc("designs", "--workers", 14).stdout
+    rows = json.loads(netcdc("designs", "--workers", 9, "--json").stdout)
+    assert {row["design"]: row["load"] for row in rows}["td:2,3,3"] == "5/9"
+
+
+def test_compare_lists_built_in_and_own_schemes_with_their_baselines(tmp_path):
+    plan = tmp_path / "=1+1.json"
+    netcdc("plan", "--scheme", "li", "--workers", 7, "--replicas", 2, "--out", plan)
+    mine = f"{CONFIGS}/my_scheme.py:build"
+    done = netcdc("compare", "--workers", 7, "--scheme", mine, "--plan", plan, "--csv")
+    loads = {
+        (r["scheme"], r["placement"]): r["load"] for r in csv.DictReader(io.StringIO(done.stdout))
+    }
+    assert {
+        ("design", "pg:2,2"): "3/7",
+        ("li", "li"): "11/25",
+        ("symmetric", "pg:2,2"): "6/7",
+        ("uncoded-unicast", "pg:2,2"): "12/7",
+        ("classic", "classic"): "6/7",
+        ("my_scheme.py:build", "my_scheme.py:build"): "4/7",
+        ("uncoded-multicast", "my_scheme.py:build"): "6/7",
+        ("plan", "'=1+1.json"): "5/9",
+    }.items() <= loads.items()
+    assert "Left out hypercube" in done.stderr
+
+
+def test_compare_says_when_classic_would_win():
+    sizes = ("compare", "--workers", 7, "--rate", "100mbit")
+    assert "design on pg:2,2 would beat classic" in netcdc(*sizes).stdout
+    assert "classic would win" in netcdc(*sizes, "--topology", "switched").stdout
+    rows = json.loads(netcdc(*sizes, "--rounds", 10, "--size", "1GB", "--json").stdout)
+    [chosen] = [row for row in rows if row["chosen"]]
+    assert round(chosen["total_seconds"]) == round(83.52 * (1 + 10 * 3 / 7))
+    assert "needs --rate" in netcdc("compare", "--workers", 7, "--rounds", 2, status=2).stderr
+
+
+def test_csv_keeps_text_inert_and_numbers_numeric():
+    file = io.StringIO(newline="")
+    write_csv([{"=key": "@cmd", "n": -1}, {"n": 0.5, "later": " +x,y"}], file)
+    assert file.getvalue().splitlines() == ["'=key,n,later", "'@cmd,-1,", ',0.5,"\' +x,y"']
