@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,13 @@ Sets = dict[str, list[str]]  # The labels in each block or group, by where it wa
 
 _KEYS = ("blocks", "groups", "name", "description")
 _STRUCTURED = re.compile(r"""^[ \t{"']*blocks["' \t]*:|^[ \t]*- """, re.IGNORECASE | re.MULTILINE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # Not a spreadsheet's #REF! or #N/A.
 _BRACKETED = re.compile(r"[{\[(]([^{}\[\]()]*)[}\])]")
 _LABEL = re.compile(r'"([^"]*)"|([^\s,;|"{}\[\]()]+)')
-_WHOLE = re.compile(r"([+-]?\d{1,18})(\.0*)?")
+_WHOLE = re.compile(r"-?\d{1,18}")
+# Numerical tools write 3 as 3.0 or 3.000e+00, and a missing value as one of these words.
+_NUMBER = re.compile(r"[+-]?\d{1,18}(\.0*|\.\d+[eE][+-]?\d\d?|[eE][+-]\d\d?)?")
+_MISSING = re.compile(r"nan|n/?a|null|none|#.*", re.IGNORECASE)
 
 
 def read_design(path: Path) -> Design:
@@ -69,7 +74,7 @@ def _from_lines(text: str) -> Sets:
     blocks: Sets = {}
     for number, line in enumerate(text.splitlines(), 1):
         # What precedes ':' or '=' names the block, as in B1 = {1, 2, 4}.
-        content = re.sub(r"^[^:={\[(]*[:=]", "", line.partition("#")[0])
+        content = re.sub(r"^[^:={\[(]*[:=]", "", _COMMENT.split(line)[0])
         pieces = _BRACKETED.findall(content) or [content]
         for position, piece in enumerate(pieces, 1):
             if labels := _split(piece):
@@ -97,8 +102,8 @@ def _split(text: str) -> list[str]:
 
 def _label(text: str) -> str:
     label = unicodedata.normalize("NFC", text.strip())
-    whole = _WHOLE.fullmatch(label)
-    return str(int(whole[1])) if whole else label
+    whole = _NUMBER.fullmatch(label) and (number := Decimal(label)) == int(number)
+    return str(int(number)) if whole else label
 
 
 def _limit(count: int, what: str) -> None:
@@ -117,7 +122,11 @@ def _check_blocks(blocks: Sets) -> list[str]:
             raise InputError(f"The {where} has the point {label!r} twice. List each point once.")
     labels = list(dict.fromkeys(label for block in blocks.values() for label in block))
     _limit(len(labels), "points")
-    return sorted(labels, key=int) if all(map(_WHOLE.fullmatch, labels)) else labels
+    words = [label for label in labels if not _WHOLE.fullmatch(label)]
+    if words and len(words) < len(labels) and all(map(_MISSING.fullmatch, words)):
+        where = next(where for where, block in blocks.items() if words[0] in block)
+        raise InputError(f"The {where} has {words[0]!r} among numbers. Fill it in or remove it.")
+    return labels if words else sorted(labels, key=int)
 
 
 def _check_groups(groups: Sets, blocks: Sets, labels: list[str]) -> None:

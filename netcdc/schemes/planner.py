@@ -12,7 +12,7 @@ from math import isqrt
 from typing import NamedTuple
 
 from netcdc.designs.refusals import NoSuchScheme, TooLarge
-from netcdc.plans.sizes import LARGEST, Limit
+from netcdc.plans.sizes import Limit
 from netcdc.schemes.drafts import Draft
 from netcdc.schemes.offers import Offer, constructed, searched
 
@@ -21,6 +21,7 @@ TARGET_LOAD = Fraction(1, 2)  # Without --replicas, r is the smallest that reach
 # this many, or than K², must save this share of the bytes to be worth it.
 FEW_TRANSMISSIONS = 2000
 WORTHWHILE_SAVING = 0.1
+BUDGET_WORKERS = 160  # Beyond this many workers the budget stops growing, so planning stays quick.
 # With a combiner, a file's IVs grow about as the square root of its size (Heaps' law), so all IVs
 # together grow as the square root of N.
 COMBINER_GROWTH = 0.5
@@ -43,12 +44,12 @@ class Goal(NamedTuple):
 
 def budget(workers: int) -> Limit:
     """The largest plan that the planner considers. Even an uncoded shuffle has K² messages."""
-    square = workers * workers
+    square = min(workers, BUDGET_WORKERS) ** 2
     return Limit(
-        ivs=min(max(12_000, square), LARGEST.ivs),
-        transmissions=min(max(6_000, square), LARGEST.transmissions),
-        terms=min(max(40_000, 3 * square), LARGEST.terms),
-        work=min(max(250_000, 40 * square), LARGEST.work),
+        ivs=max(12_000, square),
+        transmissions=max(6_000, square),
+        terms=max(40_000, 3 * square),
+        work=max(250_000, 40 * square),
     )
 
 
@@ -84,8 +85,8 @@ class Planner:
             return found
         raise TooLarge(
             f"Every plan for {self._workers} workers with r = {r} is past the planner's limit of "
-            f"{budget(self._workers).transmissions:,} transmissions. Use fewer workers, or name a "
-            "--design."
+            f"{budget(self._workers).ivs:,} IVs or transmissions. Use fewer workers or more "
+            "replicas, or name a --design."
         )
 
     def default_replicas(self) -> int:

@@ -21,6 +21,7 @@ def read(tmp_path, name, text):
         ("d.txt", "\ufeff# a triangle\r\n1 2\r\n\r\n2\t10  # second\r\n10 1"),
         ("d.csv", '1;2;\n"2";"10";\n;;\n1;10;\n'),
         ("d.txt", "B1 = {1,2}\nB2 = {2,10}\nB3: 1, 10\n"),
+        ("d.txt", "1.00e+00 2.00e+00\n2 1.00e+01\n1E+00 10\n"),
         ("d.txt", "{1,2} {2,10}, {1,10}"),
         ("d.yaml", "blocks: [[no, yes], [yes, null], [no, null]]"),
     ],
@@ -46,6 +47,8 @@ def test_a_file_is_told_what_it_is(tmp_path, text, kind):
     ("name", "text", "message"),
     [
         ("d.txt", "", "no blocks"),
+        ("d.csv", "1,2,3\n1,2,NaN\n", "line 2 has 'NaN' among numbers"),
+        ("d.csv", "1,2,3\n#N/A,2,3\n", "line 2 has '#N/A' among numbers"),
         ("d.txt", "1 2\n2 2\n", "line 2 has the point '2' twice"),
         ("d.csv", "first,second\n1,2\n2,3\n", "line 1 .* looks like a heading"),
         ("d.txt", "1 2\n" * 2000, "limit is 1,024"),
