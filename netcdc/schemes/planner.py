@@ -91,6 +91,11 @@ class Planner:
 
     def default_replicas(self) -> int:
         """The smallest r at which the planner's plan has a load of 1/2 or less."""
+        if self._workers > BUDGET_WORKERS:  # The good placements would all be past the budget.
+            raise TooLarge(
+                f"The planner chooses r for up to {BUDGET_WORKERS} workers. Give --replicas, or "
+                f"a --design from 'netcdc designs --workers {self._workers}'."
+            )
         # Files start to meet in pairs at r = √K, so the answer is usually just above that.
         workers, start = self._workers, isqrt(self._workers)
         near = range(start, min(start + 4, workers) + 1)

@@ -51,6 +51,7 @@ def test_baselines_run_on_any_placement(tmp_path):
         ({"scheme": "hypercub"}, InputError, "Did you mean 'hypercube'"),
         ({"plan": "p.json", "design": "pg:2,2"}, InputError, "Keep one"),
         ({"plan": "p.json", "scheme": "li"}, InputError, "Keep one"),
+        ({"workers": 1000}, NoSuchScheme, "up to 160 workers. Give --replicas"),
         ({"replicas": 3}, InputError, "needs --workers"),
         ({"design": "pg:2,2", "workers": 8}, NoSuchScheme, "pg:2,2, which has 7"),
         ({"design": "pg:2,2", "scheme": "li"}, NoSuchScheme, "its own placement"),
