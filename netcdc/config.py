@@ -264,3 +264,16 @@ def read_config(path: Path) -> dict[str, Any]:
         return anchor_paths(options, path.parent.absolute())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+# Giving one of these replaces a config's choice among the same group.
+_ALTERNATIVES = (("input", "records", "local_input"), ("design", "plan"), ("hosts", "dask", "lab"))
+
+
+def override(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's options with flags laid over them. Both have canonical names."""
+    replaced = {name for group in _ALTERNATIVES if flags.keys() & group for name in group}
+    merged = {name: value for name, value in base.items() if name not in replaced} | dict(flags)
+    if "param" in base and "param" in flags:
+        merged["param"] = _params(base["param"]) | _params(flags["param"])
+    return merged

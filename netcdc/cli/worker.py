@@ -1,0 +1,35 @@
+"""netcdc worker"""
+
+import sys
+
+import click
+
+from netcdc.config import address
+from netcdc.errors import InputError
+
+
+@click.command("worker", short_help="Join a coordinator and work for it.")
+@click.argument("coordinator", metavar="HOST:PORT")
+@click.option("--stay", is_flag=True, help="Wait for the next run when one ends.")
+@click.option("--processes", type=click.IntRange(1, 1024), default=1, help="Workers to start here.")
+@click.option("--index", type=click.IntRange(0), help="Ask to be this worker of the plan.")
+@click.option("--managed", is_flag=True, hidden=True)
+def command(coordinator: str, stay: bool, processes: int, index: int | None, managed: bool) -> None:
+    """Join the coordinator at HOST:PORT, retrying until it appears.
+
+    The secret comes from NETCDC_TOKEN, or from the file that NETCDC_TOKEN_FILE names.
+
+    \b
+    Example:
+      netcdc worker head.example.org:7000 --stay
+    """
+    from netcdc.runtime import process
+    from netcdc.transport.identity import token_from_environment
+
+    try:
+        where = address(coordinator)
+    except ValueError as error:
+        raise InputError(f"Bad coordinator {coordinator!r}: {error}.") from None
+    token = sys.stdin.readline().strip() if managed else token_from_environment()
+    if token:  # A launcher that has gone already sends none.
+        process.main(process.Orders(where, token, index, stay, managed), processes)

@@ -1,0 +1,65 @@
+"""A run with its coordinator in this process."""
+
+import ipaddress
+import socket
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from netcdc.config import Config
+from netcdc.errors import InputError
+from netcdc.launch import local
+from netcdc.launch.invitation import Invitation, Launcher
+from netcdc.report import Report
+from netcdc.runtime import tasks
+from netcdc.runtime.coordinator import Coordinator
+from netcdc.runtime.progress import Progress
+from netcdc.runtime.request import Request
+from netcdc.transport import sockets
+from netcdc.transport.identity import new_token, token_from_environment
+
+
+async def conduct(
+    request: Request, progress: Callable[[Progress], None], token: str | None = None
+) -> Report:
+    """With a `token`, someone else starts the workers."""
+    config = request.config
+    launcher = local.wait_for_user if token else choose_launcher(config)
+    token = token or choose_token(launcher)
+    with listen(config) as listener:
+        progress(Progress("opening the input"))
+        coordinator = await tasks.in_background(partial(Coordinator, request, progress))
+        with closing(coordinator):
+            workers = request.choice.plan.workers
+            async with launcher(
+                Invitation(config, workers, listener.getsockname(), token)
+            ) as watch:
+                return await coordinator.run(listener, token, watch)
+
+
+def choose_launcher(config: Config) -> Launcher:
+    if config.hosts:
+        from netcdc.launch import ssh
+
+        return ssh.launch
+    if config.dask:
+        from netcdc.launch import dask
+
+        return dask.launch
+    return local.wait_for_user if config.listen else local.launch
+
+
+def choose_token(launcher: Launcher) -> str:
+    return token_from_environment() if launcher is local.wait_for_user else new_token()
+
+
+def listen(config: Config) -> socket.socket:
+    remote = config.hosts or config.dask
+    name, port = config.listen or ("0.0.0.0" if remote else "127.0.0.1", 0)
+    try:
+        host = socket.gethostbyname(name)
+    except (OSError, UnicodeError):
+        raise InputError(f"The host {name!r} of --listen has no IPv4 address.") from None
+    if name not in (host, "localhost") and ipaddress.ip_address(host).is_loopback:
+        host = "0.0.0.0"  # Debian maps a machine's own name to 127.0.1.1, where no peer can come.
+    return sockets.bound(socket.SOCK_STREAM, host, range(port, port + 1) if port else config.ports)

@@ -1,0 +1,58 @@
+"""From processes that have joined to a mesh: seats, addresses, the MTU and the run's key."""
+
+import ipaddress
+import secrets
+from collections.abc import Sequence
+from functools import partial
+
+from netcdc.config import Config
+from netcdc.runtime.crew import Crew
+from netcdc.runtime.lobby import Member
+from netcdc.runtime.node import Node
+from netcdc.runtime.seating import seat
+from netcdc.runtime.spool import Spool
+from netcdc.transport.mesh import Mesh, Ports
+from netcdc.transport.peers import Endpoint, MeshSettings
+
+
+def seated(members: Sequence[Member], replica_sets: Sequence[Sequence[int]]) -> list[Member]:
+    wishes = [member.greeting.wish for member in members]
+    machines = [f"{member.greeting.machine} {member.host}" for member in members]
+    return [members[process] for process in seat(wishes, machines, replica_sets)]
+
+
+async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> MeshSettings:
+    """Give every node its sockets and its peers' addresses. `budget` is for each one's spool."""
+    # A worker on this machine may have come by loopback, where the others cannot follow.
+    host = min((member.dialled for member in crew.members), key=_is_loopback)
+    ports = config.ports and (config.ports.start, config.ports.stop)
+    own = Ports.bind(host, config.ports)
+    try:
+        bound = await crew.ask_each("bind", {
+            worker: {"host": host if _is_loopback(m.host) else None, "ports": ports}
+            for worker, m in enumerate(crew.members)
+        })  # fmt: skip
+    except BaseException:
+        own.close()
+        raise
+    nowhere = Endpoint(host, 0, 0, 0)
+    workers = range(crew.coordinator)
+    peers = [Endpoint(*bound[w][0]) if w in bound else nowhere for w in workers] + [own.endpoint]
+    mtu = min([config.mtu, *(mtu for _, mtu in bound.values() if mtu)])
+    # Groups have addresses of their own, so they can use the number of a port that is taken.
+    settings = MeshSettings(
+        config.transport, mtu, config.socket_buffer, config.lost_after,
+        group_port=own.endpoint.data, key=secrets.token_bytes(32),
+    )  # fmt: skip
+    node = crew.coordinator
+    complain, demote = partial(crew.unreachable, node), partial(crew.demoted, node)
+    mesh = Mesh(node, peers, settings, own, token, complain, demote)
+    common = {"peers": peers, "settings": settings, "budget": budget, "spill": config.spill}
+    for worker in crew.alive():
+        crew.members[worker].control.tell("meet", common | {"node": worker})
+    crew.attach(Node(mesh, Spool(budget, config.spill)))
+    return settings
+
+
+def _is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(host).is_loopback

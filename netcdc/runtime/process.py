@@ -1,0 +1,99 @@
+"""The `netcdc worker` process: one worker, or several forked from it to share its imports."""
+
+import ctypes
+import gc
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+from netcdc.errors import NetcdcError
+from netcdc.jobs import catalog
+from netcdc.runtime import tasks
+from netcdc.runtime.pulse import Pulse
+from netcdc.runtime.worker import RunFailed, Worker
+from netcdc.transport import sockets
+from netcdc.transport.identity import tls_context
+from netcdc.transport.sockets import Address
+
+MANAGED_WAIT_SECONDS = 10.0  # A launcher's coordinator is listening already.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+@dataclass(frozen=True)
+class Orders:
+    coordinator: Address
+    token: str
+    index: int | None = None
+    stay: bool = False
+    managed: bool = (
+        False  # Started by a coordinator, which reports errors and holds standard input.
+    )
+
+
+def main(orders: Orders, processes: int = 1) -> NoReturn:
+    _prepare(orders.token)
+    if processes == 1:
+        _work(orders)
+    children = []
+    for offset in range(processes):
+        if not (child := os.fork()):
+            _work(replace(orders, index=None if orders.index is None else orders.index + offset))
+        children.append(child)
+
+    def pass_on(number: int, _: object) -> None:
+        for child in children:
+            os.kill(child, number)
+
+    signal.signal(signal.SIGTERM, pass_on)
+    signal.signal(signal.SIGINT, pass_on)
+    failed = False
+    while children:
+        child, status = os.wait()
+        children.remove(child)
+        failed = failed or bool(status)
+    os._exit(failed)
+
+
+def _prepare(token: str) -> None:
+    catalog.preload()
+    sockets.allow_many_descriptors()
+    tls_context(token, "worker", "coordinator", server=False)
+    tls_context(token, "worker", "worker", server=True)
+    # The loop gives up Python's lock at each system call, and must not wait 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
+    # Have glibc reuse freed buffers: faulting fresh pages in costs more than most work on them.
+    with suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_ARENA_MAX, 1)
+    gc.freeze()  # Collections then neither scan nor copy what the forks share.
+
+
+def _work(orders: Orders) -> NoReturn:
+    context = tls_context(orders.token, "worker", "coordinator", server=False)
+    pulse = Pulse(context, sys.stdin.fileno() if orders.managed else None)
+    wait = MANAGED_WAIT_SECONDS if orders.managed else float("inf")
+    status, again = 0, orders.stay
+    try:
+        tasks.run(Worker(orders.token, pulse, orders.index).serve(orders.coordinator, wait))
+    except NetcdcError as error:
+        status = error.exit_status
+        if not (orders.managed and isinstance(error, RunFailed)):
+            print(f"netcdc worker: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        status, again = 1, False
+    pulse.stop()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A job's thread cannot be stopped, so the process is ended or replaced from under it.
+    if again:
+        time.sleep(status)
+        index = [] if orders.index is None else [f"--index={orders.index}"]
+        command = ["-m", "netcdc", "worker", "{}:{}".format(*orders.coordinator), "--stay", *index]
+        os.execv(sys.executable, [sys.executable, *command])
+    os._exit(status)

@@ -1,0 +1,238 @@
+"""A job's rounds on one plan, from placing the input to the last reduce."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import cloudpickle
+import msgpack
+
+from netcdc.config import Config
+from netcdc.errors import CheckError
+from netcdc.jobs.calls import Driver
+from netcdc.jobs.job import Job, Round, Setting
+from netcdc.plans.plan import Plan, Term, Transmission
+from netcdc.runtime import manifest, sizing, tasks
+from netcdc.runtime.courier import Courier, Installed
+from netcdc.runtime.crew import Crew
+from netcdc.runtime.inputs import Input
+from netcdc.runtime.ledger import Ledger
+from netcdc.runtime.progress import Progress
+from netcdc.runtime.shuffle import IV_BUNDLES, Shuffle, Wave, iv_bundle
+from netcdc.runtime.work import STATIC, blocks_bundle
+from netcdc.transport.tally import PLACEMENT
+
+
+class Reduced(NamedTuple):
+    """What the replicas of a function agree on. The last three describe the next round's input."""
+
+    size: int
+    digest: int
+    note: bytes = b""
+    blocks: bytes = b""
+    packed_static: bytes = b""
+    static: bytes = b""
+
+
+class Rounds:
+    """After `run`, `results` describes each function's part, and `keeper` finds a copy of it."""
+
+    results: list[Reduced]
+    waves: sizing.Waves
+
+    def __init__(
+        self,
+        crew: Crew,
+        courier: Courier,
+        ledger: Ledger,
+        plan: Plan,
+        config: Config,
+        progress: Callable[[Progress], None],
+    ) -> None:
+        self._crew, self._courier, self._ledger = crew, courier, ledger
+        self._plan, self._config, self._progress = plan, config, progress
+        self._keepers: list[Sequence[int]] = []
+        self._pieces: dict[str, Any] = {}  # The order of the last reduce's pieces.
+        self._handover: Installed | None = None
+        self._moves = [
+            Transmission(reducers[q % len(reducers)], lacking, (Term(q, file),))
+            for q, reducers in enumerate(plan.functions)
+            for file in [q % len(plan.files)]
+            if (lacking := tuple(w for w in plan.files[file] if w not in reducers))
+        ]
+
+    async def run(self, job: Job, setting: Setting, input: Input, account: str) -> None:
+        await self._prepare(job, setting, input, account)
+        driver = Driver(job, input.sample, setting)
+        round: Round | None = await tasks.in_background(driver.first)
+        self.waves = sizing.size_waves(input.size, self._plan, self._config, job.combines)
+        waves, window = await self._place(input), self.waves.window
+        sources: list[tuple[int, int, int]] = []  # Partition, wave and file of each piece.
+        number = 0
+        while round:
+            await self._run_round(number, round, waves, window, sources)
+            notes = [msgpack.unpackb(r.note, strict_map_key=False) for r in self.results]
+            finished, round = round, await tasks.in_background(partial(driver.next, notes))
+            if round:
+                waves, sources = await self._hand_over(number)
+                size = sum(result.size for result in self.results)
+                window = sizing.window(size, len(waves), self._plan, self._config)
+                number += 1
+        if finished.finish:
+            requests = {w: {"functions": self._functions_of(w)} for w in self._crew.alive()}
+            self.results = self._agree(requests, await self._crew.ask_each("finish", requests))
+
+    async def keeper(self, function: int) -> int:
+        """A living worker that has the function's part, reducing it again if need be."""
+        while not (keepers := self._crew.alive(self._keepers[function])):
+            self._shuffle.require(f"Function {function}", self._plan.functions[function])
+            worker = self._crew.alive(self._plan.functions[function])[0]
+            request = self._pieces | {"functions": [function], "keep": [function]}
+            await self._crew.ask_each("reduce", {worker: request})
+            self._keepers[function] = [worker]
+        return keepers[0]
+
+    def require_reducers(self) -> None:
+        self._shuffle.require_reducers()
+
+    async def _prepare(self, job: Job, setting: Setting, input: Input, account: str) -> None:
+        crew, plan = self._crew, self._plan
+        # The generator of rounds stays here; it may hold anything.
+        shipped = cloudpickle.dumps(replace(job, rounds=iter)), cloudpickle.dumps(setting)  # type: ignore[arg-type]
+        await crew.ask_each("start", {
+            w: {"job": shipped[0], "setting": shipped[1], "functions": self._functions_of(w)}
+            for w in crew.alive()
+        })  # fmt: skip
+        route = await self._courier.install(plan.transmissions, account, plan)
+        self._shuffle = Shuffle(crew, self._courier, self._ledger, plan, route, self._config.staged)
+        await input.open(crew, self._courier, plan)
+        await crew.ask_everyone("probe")
+
+    async def _place(self, input: Input) -> list[Wave]:
+        """Place all input now if it fits in memory. Otherwise each wave places its own."""
+        count, files = self.waves.count, dict.fromkeys(range(len(self._plan.files)))
+        self._ledger.started()
+
+        async def place(wave: int) -> None:
+            with self._ledger.placing():
+                await input.place(f"input/{wave}/", wave, count)
+
+        if not self.waves.preload:
+            return [Wave(f"input/{w}/", files, partial(place, w)) for w in range(count)]
+        advance = self._stepper("placing input", count)
+
+        async def step(wave: int) -> None:
+            await place(wave)
+            advance()
+
+        await tasks.in_window(count, 3, step)
+        return [Wave(f"input/{wave}/", files) for wave in range(count)]
+
+    async def _run_round(
+        self,
+        number: int,
+        round: Round,
+        waves: Sequence[Wave],
+        window: int,
+        sources: Sequence[tuple[int, int, int]],
+    ) -> None:
+        crew, began = self._crew, time.monotonic()
+        label = f"round {number + 1}: " if number or not round.last else ""
+        crew.tell_all("begin", number=number, round=cloudpickle.dumps(round))
+        self._ledger.begin_round(round.name)
+        await self._shuffle.run(waves, window, self._stepper(f"{label}map and shuffle", len(waves)))
+
+        self._stepper(f"{label}reduce", 1)
+        files = range(len(self._plan.files))
+        first_round = [(0, wave, file) for wave in range(len(waves)) for file in files]
+        self._pieces = {
+            "order": [(iv_bundle(wave), file) for _, wave, file in sources or first_round],
+            "sources": [partition for partition, _, _ in sources],
+            "moves": bool(self._moves),
+        }
+        self._keepers = self._choose_keepers(round)
+        requests = {}
+        for worker in crew.alive():
+            functions = self._functions_of(worker)
+            keep = [function for function in functions if worker in self._keepers[function]]
+            requests[worker] = self._pieces | {"functions": functions, "keep": keep}
+        answers = await crew.ask_each("reduce", requests)
+        self.results = self._agree(requests, {w: results for w, (results, _) in answers.items()})
+        for worker, (_, reading) in answers.items():
+            self._ledger.read(worker, reading)
+        self._ledger.end_round(time.monotonic() - began)
+
+    def _choose_keepers(self, round: Round) -> list[Sequence[int]]:
+        """Storing blocks costs memory, so only one replica does where no other could need them."""
+        if not round.last or round.finish or self._config.local_output:
+            return list(self._plan.functions)
+        if not self._config.output:
+            return [()] * len(self._plan.functions)
+        kept = [0] * self._plan.workers
+        keepers: list[Sequence[int]] = []
+        for reducers in self._plan.functions:
+            keeper = min(self._crew.alive(reducers) or reducers, key=kept.__getitem__)
+            kept[keeper] += 1
+            keepers.append([keeper])
+        return keepers
+
+    def _agree(self, requests: Mapping[int, Any], answers: Mapping[int, Any]) -> list[Reduced]:
+        found: dict[int, tuple[int, Reduced]] = {}
+        for worker, results in answers.items():
+            for function, result in zip(requests[worker]["functions"], results, strict=True):
+                first, expected = found.setdefault(function, (worker, Reduced(*result)))
+                if Reduced(*result) != expected:
+                    raise CheckError(
+                        f"The reduce of function {function} gave different results on "
+                        f"{self._crew.name(first)} and {self._crew.name(worker)}. "
+                        "A reduce must be deterministic (no clock, randomness or set order)."
+                    )
+        if len(found) < len(self._plan.functions):
+            self.require_reducers()
+        return [found[function][1] for function in range(len(self._plan.functions))]
+
+    async def _hand_over(self, number: int) -> tuple[list[Wave], list[tuple[int, int, int]]]:
+        """Make function q's blocks slices of file q mod N. Mostly they are in place already."""
+        blocks = [manifest.entries(result.blocks) for result in self.results]
+        self._crew.tell_all("drop", prefixes=[IV_BUNDLES, f"blocks/{number - 1}/", "input/"])
+        if self._moves:
+            self._handover = self._handover or await self._courier.install(self._moves, PLACEMENT)
+            static = [manifest.entries(result.packed_static) for result in self.results]
+            bundles = [(STATIC, static, 0)]
+            bundles += [(blocks_bundle(number, i), blocks, i) for i in range(max(map(len, blocks)))]
+            with self._ledger.placing():
+                await tasks.in_window(len(bundles), 3, lambda index: self._move(*bundles[index]))
+        files, waves, sources = len(self._plan.files), list[Wave](), []
+        for index in range(max(map(len, blocks))):
+            for first in range(0, len(blocks), files):
+                layer = range(first, min(first + files, len(blocks)))
+                if partitions := [q for q in layer if index < len(blocks[q])]:
+                    sources += [(q, len(waves), q % files) for q in partitions]
+                    slices = {q % files: q for q in partitions}
+                    waves.append(Wave(blocks_bundle(number, index), slices))
+        return waves, sorted(sources)
+
+    async def _move(self, bundle: str, entries: Sequence[manifest.Manifest], index: int) -> None:
+        assert self._handover
+        plan = self._plan
+        described = manifest.blank(len(plan.functions), len(plan.files))
+        for function, each in enumerate(entries):
+            if index < len(each):
+                described[function, function % len(plan.files)] = each[index]
+        await self._courier.deliver(
+            self._handover, bundle, described, lambda p: plan.functions[p.function], lasting=True
+        )
+
+    def _functions_of(self, worker: int) -> list[int]:
+        return [q for q, reducers in enumerate(self._plan.functions) if worker in reducers]
+
+    def _stepper(self, phase: str, total: int) -> Callable[[], None]:
+        steps = iter(range(total + 1))
+
+        def advance() -> None:
+            self._progress(Progress(phase, next(steps), total))
+
+        advance()
+        return advance

@@ -1,0 +1,73 @@
+"""One node's share of a plan: what it sends on each channel, and how it decodes what it gets."""
+
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgpack
+
+from netcdc.plans.plan import Term, Transmission
+from netcdc.plans.systems import System, compile_systems
+from netcdc.transport.peers import Channel
+
+IV = tuple[int, int]  # Function and file.
+
+
+@dataclass
+class Route:
+    """A channel's transmissions travel end to end, as one message for each exchange."""
+
+    node: int
+    files: Collection[int]  # Whose IVs this node has.
+    functions: Collection[int]  # Whose IVs it wants.
+    sends: list[tuple[Channel, Sequence[Transmission]]] = field(default_factory=list)
+    receives: list[tuple[Channel, Sequence[Transmission]]] = field(default_factory=list)
+
+    @cached_property
+    def received(self) -> list[Transmission]:
+        return [each for _, transmissions in self.receives for each in transmissions]
+
+    @cached_property
+    def unknown(self) -> list[IV]:
+        """The IVs whose lengths and digests this node must be told, in the order it is told."""
+        terms = (term for transmission in self.received for term in transmission.terms)
+        return sorted({(t.function, t.file) for t in terms if t.file not in self.files})
+
+    @cached_property
+    def systems(self) -> list[System]:
+        return compile_systems(self.received, self.files, self.functions)
+
+    @cached_property
+    def waiting_on(self) -> tuple[list[list[int]], list[int]]:
+        """The systems that each message feeds, and how many messages each system needs."""
+        message_of = [index for index, (_, each) in enumerate(self.receives) for _ in each]
+        feeds: list[list[int]] = [[] for _ in self.receives]
+        needs = []
+        for number, system in enumerate(self.systems):
+            messages = {message_of[index] for index in system.inputs}
+            needs.append(len(messages))
+            for message in messages:
+                feeds[message].append(number)
+        return feeds, needs
+
+    def add(self, channel: Channel, transmissions: Sequence[Transmission]) -> None:
+        side = self.sends if channel.sender == self.node else self.receives
+        side.append((channel, transmissions))
+
+    def pack(self) -> bytes:
+        messages = [(c, [t.terms for t in each]) for c, each in self.sends + self.receives]
+        return zlib.compress(msgpack.packb((list(self.files), list(self.functions), messages)), 1)
+
+    @classmethod
+    def unpack(cls, node: int, packed: bytes) -> "Route":
+        files, functions, messages = msgpack.unpackb(zlib.decompress(packed), use_list=False)
+        route = cls(node, frozenset(files), frozenset(functions))
+        for fields, sums in messages:
+            channel = Channel(*fields)
+            route.add(channel, [_transmission(channel, terms) for terms in sums])
+        return route
+
+
+def _transmission(channel: Channel, terms: Iterable[Iterable[int]]) -> Transmission:
+    return Transmission(channel.sender, tuple(channel.receivers), tuple(map(Term._make, terms)))

@@ -1,0 +1,71 @@
+"""A run report at a glance."""
+
+from fractions import Fraction
+
+from netcdc.report import Report, wire_total
+
+
+def show_bytes(count: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.2f} {unit}"
+    return f"{count:.0f} B"
+
+
+def summarise_run(report: Report) -> str:
+    load, counts, seconds = report["load"], report["bytes"], report["seconds"]
+    shuffle, intermediate = counts["shuffle"], counts["intermediate"]
+
+    def counted(label: str, size: int, value: float, remark: str) -> str:
+        return f"  {label:<19}{show_bytes(size):>11}  {value:7.4f}  {remark}"
+
+    def planned(label: str, fraction: str, remark: str = "") -> str:
+        value = Fraction(fraction)
+        return counted(label, round(value * intermediate), float(value), fraction + remark)
+
+    scheme = " on ".join(filter(None, (report["scheme"], report["design"])))
+    bound = f" (this placement's lower bound: {load['lower_bound']})"
+    overheads = {kind: size for kind, size in shuffle.items() if kind not in ("payload", "wire")}
+    others = {kind: counts[kind] for kind in ("placement", "output", "control")}
+    phases = ("start", "placement", "map", "shuffle", "reduce", "output", "job", "total")
+    lines = [
+        f"{report['job']}: verified. {report['workers']} workers, scheme {scheme}, "
+        f"over {report['transport']}.",
+        "",
+        f"  {'':<19}{'bytes':>11}  {'load':>7}",
+        counted("intermediate data", intermediate, 1, ""),
+        planned("uncoded unicast", load["uncoded_unicast"]),
+        planned("uncoded multicast", load["uncoded_multicast"]),
+        planned("planned", load["planned"], bound),
+        counted("sent, coded", shuffle["payload"] + shuffle["padding"], load["coded"], "counted"),
+        counted("sent, on the wire", shuffle["wire"], load["wire"], "counted"),
+        "",
+        f"Beyond payload: {_sizes(overheads)}",
+        f"Other traffic:  {_sizes(others)}",
+        f"Seconds:        {', '.join(f'{p} {seconds[p]:.2f}' for p in phases if seconds[p])}",
+        f"Scheme:         {report['scheme_reason']}",
+        f"Transport:      {report['transport_reason']}",
+    ]
+    if report["stages"]:
+        stages = ", ".join(f"{name} {time:.3f}" for name, time in report["stages"].items())
+        lines.append(f"Stages:         {stages}")
+    if lab := report["lab"]:
+        lines.append(
+            f"Kernel's count: {show_bytes(counts['kernel'])}, "
+            f"{counts['kernel'] / wire_total(report):.4f} times the ledger's; "
+            f"{lab['queue_drops']} packets dropped by queues"
+        )
+        if lab["over_limit"]:
+            lines.append(
+                f"Link limit:     {lab['link_limit']:.2f} s; "
+                f"the shuffle took {lab['over_limit']:.3f} times that"
+            )
+    if report["lost_workers"]:
+        how = "the job started again" if report["restarted"] else "the others made up for them"
+        lost = ", ".join(map(str, report["lost_workers"]))
+        lines.append(f"Lost workers:   {lost}; {how}, which counts as repair")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _sizes(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{kind} {show_bytes(size)}" for kind, size in sizes.items() if size) or "none"
