@@ -2,24 +2,45 @@
 
 A window aims to keep a small allowance of its own bytes waiting at the bottleneck, as TCP Vegas and
 FAST do. A queue that is never empty keeps the link busy, and equal allowances share it fairly.
-Scattered loss says nothing about queues and is ignored. A run of losses is a queue overflowing, and
+Scattered loss says nothing about queues and is ignored. Clustered loss is a queue overflowing, and
 shrinks the allowance until it fits.
 """
 
 import math
+from collections.abc import Collection
+from functools import reduce
+from operator import and_
+from typing import NamedTuple
 
-QUEUE_BYTES = 12_000
+QUEUE_BYTES = 8_000
 QUEUE_SECONDS = 0.004  # Fast flows queue more, to ride out a process that is not scheduled.
-OVERFLOW_RUN = 3  # Consecutive datagrams. At 5% random loss, one in 8,000 starts such a run.
-_FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 10, 4
+# Losses that chance seldom explains: at 5% random loss, about one frame in a thousand shows them.
+_OVERFLOW_RUN, _OVERFLOW_LOSSES, _OVERFLOW_WITNESSES = 4, 9, 4
+_FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 6, 2
+_FULL_ALLOWANCES = 8  # More windows than this at one receiver divide that many allowances.
+_GAIN = 0.3  # Of the way to its target, that a window moves in a round trip. More oscillates.
 _LEAST_SHARE = 1 / 16
+_REGROWTH_BYTES = 16e6  # Sent without overflow, to win back the whole allowance.
 
 
 def shows_overflow(lost: int) -> bool:
-    """Whether a mask of lost fragments has a run that chance is unlikely to explain."""
-    for _ in range(OVERFLOW_RUN - 1):
-        lost &= lost >> 1
-    return bool(lost)
+    """Whether one receiver's mask of lost fragments has a long run, or a great many."""
+    runs = lost
+    for _ in range(_OVERFLOW_RUN - 1):
+        runs &= runs >> 1
+    return bool(runs) or lost.bit_count() >= _OVERFLOW_LOSSES
+
+
+def shows_common_overflow(lost: Collection[int]) -> bool:
+    """Whether several receivers all lost the same fragments, as they do at a queue they share."""
+    return len(lost) > 1 and reduce(and_, lost).bit_count() * len(lost) >= _OVERFLOW_WITNESSES
+
+
+class Flight(NamedTuple):
+    """A window as one burst left."""
+
+    bytes: int  # Outstanding, that burst included.
+    since: float  # When they began to be.
 
 
 class Window:
@@ -28,29 +49,46 @@ class Window:
     def __init__(self, datagram: int) -> None:
         self.size = float(_FIRST_DATAGRAMS * datagram)
         self.flight = 0
+        self.allowance = float(QUEUE_BYTES)
         self.limit = math.inf  # The receiver's credit.
+        self._since = 0.0
         self._least = _LEAST_DATAGRAMS * datagram
         self._share = 1.0  # Of the full allowance, as far as the queue has room for it.
         self._doubles_below = math.inf
         self._cut_at = -math.inf
 
-    def adapt(self, acknowledged: int, flight: int, elapsed: float, delay: float) -> None:
-        """A burst sent with `flight` outstanding took `elapsed`, of which `delay` in queues."""
-        rate = flight / max(elapsed, delay, 1e-6)
-        allowance = (QUEUE_BYTES + rate * QUEUE_SECONDS) * self._share
-        queued = rate * delay
-        target = flight - queued + allowance
-        if queued < allowance / 4:
-            target = max(target, self.size, min(3 * flight, self._doubles_below))
-        round_trips = min(1.0, acknowledged / self.size)
-        self._resize(self.size + (target - self.size) * round_trips / 2)
-        self._share = min(1.0, self._share + round_trips / 200)
+    def send(self, size: int, now: float) -> Flight:
+        if not self.flight:
+            self._since = now
+        self.flight += size
+        return Flight(self.flight, self._since)
+
+    def release(self, size: int, now: float) -> None:
+        self.flight -= size
+        self._since = now
+
+    def adapt(self, released: int, flight: Flight, delay: float, now: float, crowd: int = 1) -> None:
+        """A burst that left with `flight` has just been heard of. It spent `delay` in queues,
+        which about `crowd` windows share."""
+        rate = flight.bytes / max(now - flight.since, delay, 1e-6)
+        fixed = QUEUE_BYTES * min(1.0, _FULL_ALLOWANCES / crowd)
+        self.allowance = (fixed + rate * QUEUE_SECONDS) * self._share
+        spare = self.allowance - rate * delay
+        if spare < 0:
+            target = min(self.size, flight.bytes) + spare
+        else:
+            empty = spare > self.allowance * 0.9
+            target = max(self.size + spare, min(3 * self.size, self._doubles_below) if empty else 0)
+            target = min(target, max(self.size, 4 * flight.bytes))  # Only a window in use grows.
+        round_trips = min(1.0, released / self.size)
+        self._resize(self.size + (target - self.size) * round_trips * _GAIN)
+        self._share = min(1.0, self._share + released / _REGROWTH_BYTES)
         self._doubles_below *= 1 + round_trips / 50
 
     def overflowed(self, sent_at: float, now: float) -> None:
         if sent_at > self._cut_at:  # Losses from before the last cut have been answered.
             self._cut_at = now
-            self._share = max(_LEAST_SHARE, self._share * 0.7)
+            self._share = max(_LEAST_SHARE, self._share * 0.6)
             self._resize(self.size * 0.7)
             self._doubles_below = self.size
 
@@ -58,24 +96,30 @@ class Window:
         self.size = max(self._least, min(size, self.limit))
 
 
-class RoundTrip:
-    """Round-trip times to one receiver.
+class Delays:
+    """Times on the way to one receiver and back.
 
-    The network's part comes from the kernel's arrival times, so it does not grow when a process
-    is busy. The whole, which does, sets the timeout.
+    The network's come from the kernel's stamps, so they do not grow when a process is busy. The
+    whole round trip, which does, sets the timeout.
     """
 
     def __init__(self) -> None:
-        self.latest = 0.0
-        self.delay = 0.0  # The part of the latest that was spent in queues.
-        self._least = math.inf
+        self.queueing = 0.0  # On the way there, for the latest burst.
+        self.elapsed = 0.0  # From sending that burst to hearing of it.
+        self._least_there = self._least_trip = math.inf
         self._mean, self._spread = 0.01, 0.005
 
-    def measure(self, network: float, whole: float) -> None:
-        self._least = min(self._least, network)
-        self.latest, self.delay = network, network - self._least
-        self._spread += (abs(whole - self._mean) - self._spread) / 4
-        self._mean += (whole - self._mean) / 8
+    def measure(self, there: float, trip: float, elapsed: float) -> None:
+        """`there` is the difference of two clocks, so only its changes mean anything."""
+        self._least_there = min(self._least_there, there)
+        self._least_trip = min(self._least_trip, trip)
+        # Reports that queue on the way back say nothing of the way there, so the round trip
+        # serves only to bound what the drift of the clocks can do.
+        both_ways = trip - self._least_trip
+        self.queueing = min(max(there - self._least_there, both_ways / 8), both_ways)
+        self.elapsed = elapsed
+        self._spread += (abs(elapsed - self._mean) - self._spread) / 4
+        self._mean += (elapsed - self._mean) / 8
 
     @property
     def timeout(self) -> float:

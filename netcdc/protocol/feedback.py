@@ -1,6 +1,6 @@
 """Reports from a receiver to a sender: what arrived, when, and how much more it can take.
 
-On the wire a report is the msgpack array [counter, sealed [credit, [status, ...]]].
+On the wire a report is the msgpack array [counter, sealed [credit, clock, [status, ...]]].
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,16 +26,22 @@ class Status(NamedTuple):
     holes: Sequence[tuple[int, int]]  # Sequence, and the mask of fragments that arrived.
 
 
+class Report(NamedTuple):
+    credit: int  # The most bytes that the sender may have in flight to this receiver.
+    clock: int  # Microseconds, from any start.
+    statuses: Sequence[Status]
+
+
 class ReportWriter:
     def __init__(self, run_key: bytes, node: int) -> None:
         self._seal = Seal(run_key, node, "feedback")
         self._counter = 0
 
-    def write(self, sender: int, credit: int, statuses: list[Status]) -> Iterator[bytes]:
-        body = msgpack.packb((credit, statuses))
-        if len(body) > _MAX_BODY and (half := len(statuses) // 2):
-            yield from self.write(sender, credit, statuses[:half])
-            yield from self.write(sender, credit, statuses[half:])
+    def write(self, sender: int, report: Report) -> Iterator[bytes]:
+        body = msgpack.packb(report)
+        if len(body) > _MAX_BODY and (half := len(report.statuses) // 2):
+            yield from self.write(sender, report._replace(statuses=report.statuses[:half]))
+            yield from self.write(sender, report._replace(statuses=report.statuses[half:]))
             return
         self._counter += 1
         sealed = memoryview(bytearray(len(body) + TAG_BYTES))
@@ -51,7 +57,7 @@ class ReportReader:
         self._node = node
         self._counter = 0
 
-    def read(self, datagram: bytes | memoryview) -> tuple[int, list[Status]]:
+    def read(self, datagram: bytes | memoryview) -> Report:
         try:
             counter, sealed = msgpack.unpackb(datagram)
         except (ValueError, TypeError, msgpack.UnpackException):
@@ -60,5 +66,5 @@ class ReportReader:
             raise Malformed("not a fresh report")
         body = self._seal.open(self._node, counter, sealed, memoryview(bytearray(len(sealed))))
         self._counter = counter
-        credit, statuses = msgpack.unpackb(body)
-        return credit, [Status(*status) for status in statuses]
+        credit, clock, statuses = msgpack.unpackb(body)
+        return Report(credit, clock, [Status(*status) for status in statuses])

@@ -9,7 +9,7 @@ import numpy as np
 
 from netcdc.buffers import Bytes
 from netcdc.protocol import frames, repair
-from netcdc.protocol.congestion import shows_overflow
+from netcdc.protocol.congestion import shows_common_overflow, shows_overflow
 from netcdc.protocol.datagrams import BatchWriter, Geometry
 from netcdc.protocol.feedback import MAX_HOLES, REFUSED, Status
 from netcdc.protocol.frames import Frame
@@ -107,16 +107,24 @@ class Outgoing:
         for sequence, chunk in list(self._chunks.items()):
             if sequence >= status.top and len(holes) == MAX_HOLES:
                 break  # The status was cut short here.
-            if receiver not in chunk.waiting or chunk is self._unfinished:
+            if receiver not in chunk.waiting:
                 continue
             have = holes.get(sequence, 0)
+            passed = chunk.sent if chunk.stamp <= stamp else have.bit_length()
+            lacking = ~have & (1 << passed) - 1
+            if chunk is self._unfinished:
+                overflow = chunk.sent_at if shows_overflow(lacking) else overflow
+                continue
             if have == REFUSED:
                 detours.append(Detour(receiver, chunk.frame, 0, True))
             if have == REFUSED or (sequence < status.top and sequence not in holes):
                 self._excuse(chunk, receiver)
             elif chunk.stamp <= stamp and not chunk.repairs:
-                chunk.lacking[receiver] = lacking = ~have & (1 << len(chunk.rows)) - 1
-                if shows_overflow(lacking):
+                chunk.lacking[receiver] = lacking
+                everyone = len(chunk.lacking) == len(self.receivers)
+                if shows_overflow(lacking) or (
+                    everyone and shows_common_overflow(chunk.lacking.values())
+                ):
                     overflow = chunk.sent_at
                 self._plan_repairs(chunk)
         return detours, overflow

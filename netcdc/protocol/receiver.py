@@ -1,5 +1,6 @@
 """The receiving side of reliable multicast: datagrams in; frames, once each, and reports out."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ import numpy as np
 from netcdc.buffers import Bytes
 from netcdc.protocol import datagrams
 from netcdc.protocol.datagrams import Geometry, Run
-from netcdc.protocol.feedback import MAX_HOLES, REFUSED, ReportWriter, Status
+from netcdc.protocol.feedback import MAX_HOLES, REFUSED, Report, ReportWriter, Status
 from netcdc.protocol.frames import Frame, Malformed, read_frame
 from netcdc.protocol.repair import xor_rows
 from netcdc.protocol.sealing import Seal
@@ -47,6 +48,7 @@ class Receiver:
         self._partial: dict[tuple[_Channel, int], _Partial] = {}
         self._news: dict[int, dict[int, _Channel]] = {}
         self._asking: dict[int, int] = {}  # By sender, the channel on which it asked.
+        self._epoch = math.inf
         self._plain = memoryview(bytearray(geometry.fragments * geometry.fragment))
 
     def add_channel(self, sender: int, channel: int, position: int) -> None:
@@ -89,7 +91,9 @@ class Receiver:
             news, self._news[sender] = self._news[sender], {}
             now = clock()  # Sending one report can cost the processor before the next is made.
             statuses = [self._status(channel, now) for channel in news.values()]
-            for datagram in self._writer.write(sender, self.credits[sender], statuses):
+            self._epoch = min(self._epoch, now)  # Small numbers pack small.
+            report = Report(self.credits[sender], round((now - self._epoch) * 1e6), statuses)
+            for datagram in self._writer.write(sender, report):
                 yield sender, asked_on, datagram
 
     def _assemble(self, channel: _Channel, run: Run) -> Frame | None:

@@ -2,12 +2,12 @@
 
 Two kinds of window hold a burst back. The near window stands for the links that all receivers
 share, and any receiver's report opens it; so most bursts ask only one receiver to report. Each
-receiver also has a far window, which answers only to the delay that it sees beyond the others; so
-a slow receiver holds back its own channels and no more.
+receiver also has a far window, which binds only where that receiver's own link is the bottleneck;
+so a slow receiver holds back its own channels and no more.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netcdc.protocol import datagrams
-from netcdc.protocol.congestion import RoundTrip, Window
+from netcdc.protocol.congestion import Delays, Flight, Window
 from netcdc.protocol.datagrams import STAMPS, BatchWriter, Geometry
 from netcdc.protocol.feedback import ReportReader
 from netcdc.protocol.frames import Frame, Malformed
@@ -45,7 +45,7 @@ class _Path:
     receiver: int
     reader: ReportReader
     window: Window
-    trip: RoundTrip = field(default_factory=RoundTrip)
+    delays: Delays = field(default_factory=Delays)
     unasked: int = 0  # Bytes sent since it was last asked to report.
     proven: bool = False
 
@@ -62,12 +62,14 @@ class _Member:
     first_ask: float = 0.0
 
 
-class _Sent(NamedTuple):
+@dataclass(slots=True)
+class _Sent:
     at: float
     on_channel: int  # Bytes so far.
     in_all: int
-    near_flight: int
-    far_flights: dict[int, int]
+    near: Flight
+    far: dict[int, Flight]
+    first_delay: float | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -76,7 +78,10 @@ class _Channel:
     members: dict[int, _Member]
     stamp: int = 0
     sent: int = 0
-    sent_at: float = 0.0
+    # The channel whose turn is lowest goes first. It grows by the share of its backlog that a
+    # channel sends, so channels of any size finish together and none is left to run alone.
+    turn: float = 0.0
+    backlog: int = 0  # Submitted since it was last idle.
     log: dict[int, _Sent] = field(default_factory=dict)  # By stamp, until all have seen it.
     poll_at: float = 0.0
 
@@ -94,9 +99,9 @@ class Sender:
         self._awaited: dict[int, _Channel] = {}  # With a stamp that someone has not seen.
         self._next_poll = math.inf  # No later than any awaited channel's.
         self._near = Window(geometry.datagram)
-        self._near_delay = self._near_trip = 0.0
+        self._near_delay = self._near_elapsed = 0.0
         self._sent = self._passed = 0
-        self._paced_until = 0.0
+        self._paced_until = -math.inf
 
     def add_channel(self, id: int, receivers: Sequence[int], without: Collection[int] = ()) -> None:
         members = {}
@@ -109,12 +114,16 @@ class Sender:
             members[receiver] = _Member(self._paths[receiver], position)
         self._channels[id] = _Channel(Outgoing(id, members, self._seal, self._geometry), members)
 
-    def submit(self, id: int, frames: Iterable[Frame]) -> None:
+    def submit(self, id: int, frames: Sequence[Frame]) -> None:
         channel = self._channels[id]
+        if id not in self._busy:
+            channel.turn = min((other.turn for other in self._busy.values()), default=0.0)
+            channel.backlog = 0
         channel.out.queue.extend(frames)
+        channel.backlog += sum(len(frame.payload) for frame in frames)
         self._review(channel)
 
-    def remove(self, receiver: int) -> list[Detour]:
+    def remove(self, receiver: int, now: float) -> list[Detour]:
         """Stop serving `receiver` on every channel. Returns what it has not acknowledged."""
         detours = []
         self._paths.pop(receiver, None)
@@ -122,7 +131,7 @@ class Sender:
             if channel.members.pop(receiver, None):
                 detours += channel.out.remove(receiver)
                 self._review(channel)
-        self._release_near(self._sent)
+        self._release_near(self._sent, now)
         return detours
 
     def probe(self) -> None:
@@ -132,7 +141,7 @@ class Sender:
             channel = max(self._channels.values(), key=lambda c: len(unproven & c.members.keys()))
             unproven -= channel.members.keys()
             self._awaited[channel.out.id] = channel
-            channel.poll_at = self._next_poll = 0.0
+            channel.poll_at = self._next_poll = -math.inf
 
     def unproven(self) -> set[int]:
         return {receiver for receiver, path in self._paths.items() if not path.proven}
@@ -149,7 +158,7 @@ class Sender:
     def delays(self) -> dict[int, float]:
         """By receiver with bytes in flight, how long its latest burst waited in queues."""
         paths = self._paths.values()
-        return {p.receiver: p.trip.delay for p in paths if p.window.flight}
+        return {p.receiver: p.delays.queueing for p in paths if p.window.flight}
 
     @property
     def idle(self) -> bool:
@@ -166,11 +175,12 @@ class Sender:
         if self._near.flight >= self._near.size or now < self._paced_until:
             return None
         candidates = islice(filter(_is_open, self._busy.values()), INTERLEAVED)
-        channel = min(candidates, key=lambda channel: channel.sent_at, default=None)
+        channel = min(candidates, key=lambda channel: channel.turn, default=None)
         if channel is None:
             return None
-        window = min(self._near.size, *(m.path.window.size for m in channel.members.values()))
-        most = min(self._geometry.fragments, int(window / 2) // self._geometry.datagram + 1)
+        windows = [self._near, *(member.path.window for member in channel.members.values())]
+        quantum = min(min(window.size / 2, window.allowance) for window in windows)
+        most = min(self._geometry.fragments, int(quantum) // self._geometry.datagram + 1)
         if channel.out.has_repairs:
             kind, payload, unused = REPAIR, 0, 0
             count = channel.out.write_repairs(self._batch, most, channel.stamp + 1)
@@ -183,8 +193,8 @@ class Sender:
         cue = self._cue(channel, size)
         data = self._batch.finish(cue, unused)
         self._record(channel, size, cue, now)
-        # Without this, a window that opens at once on a long path would overflow its queue.
-        gap = size * self._near_trip / (1.5 * self._near.size)
+        # Without this, a window that opens at once would overflow its queue.
+        gap = size * self._near_elapsed / (1.5 * self._near.size)
         self._paced_until = max(self._paced_until, now - _TIMER_GRAIN) + gap
         return Burst(channel.out.id, data, kind, payload)
 
@@ -196,57 +206,61 @@ class Sender:
         if path is None:
             return []
         try:
-            path.window.limit, statuses = path.reader.read(datagram)
+            report = path.reader.read(datagram)
         except Malformed:
             self.rejected += 1
             return []
+        path.window.limit = report.credit
         detours: list[Detour] = []
         latest: tuple[_Sent, int] | None = None
         far_before, near_before = path.window.flight, self._passed
         overflows = []
-        for status in statuses:
+        for status in report.statuses:
             channel = self._channels[status.channel]
             stamp = channel.stamp - (channel.stamp - status.stamp) % STAMPS
-            sent = self._advance(channel, channel.members[receiver], stamp)
+            sent = self._advance(channel, channel.members[receiver], stamp, now)
             if sent and status.held is not None and (not latest or sent.at > latest[0].at):
                 latest = sent, status.held
             refused, overflow = channel.out.hear(receiver, stamp, status)
             detours += refused
             overflows.append(overflow)
             self._review(channel)
-        excess = 0.0
         if latest:
             sent, held = latest
-            elapsed = now - sent.at
-            path.trip.measure(max(0.0, arrived - sent.at - held / 1e6), elapsed)
-            delay = path.trip.delay
+            there = (report.clock - held) / 1e6 - sent.at
+            path.delays.measure(there, max(0.0, arrived - sent.at - held / 1e6), now - sent.at)
+            delay = path.delays.queueing
+            # What the first receiver to report this burst saw, all of them may have seen.
+            own = delay if sent.first_delay is None else max(0.0, delay - sent.first_delay)
+            released, crowd = far_before - path.window.flight, len(self._paths)
+            path.window.adapt(released, sent.far[receiver], own, now, crowd)
+            if sent.first_delay is None:
+                sent.first_delay = delay
             if sent.in_all > near_before:
-                self._near_delay, self._near_trip = delay, path.trip.latest
-                self._near.adapt(self._passed - near_before, sent.near_flight, elapsed, delay)
-            excess = max(0.0, delay - self._near_delay)
-            released = far_before - path.window.flight
-            path.window.adapt(released, sent.far_flights[receiver], elapsed, excess)
+                self._near_delay, self._near_elapsed = delay, path.delays.elapsed
+                self._near.adapt(self._passed - near_before, sent.near, delay, now)
         for sent_at in filter(None, overflows):
             path.window.overflowed(sent_at, now)
-            if excess <= self._near_delay:
+            if path.delays.queueing <= 2 * self._near_delay:  # Else that queue is its own.
                 self._near.overflowed(sent_at, now)
         return detours
 
-    def _advance(self, channel: _Channel, member: _Member, stamp: int) -> _Sent | None:
+    def _advance(self, channel: _Channel, member: _Member, stamp: int, now: float) -> _Sent | None:
         """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
         if stamp <= member.stamp:
             return None
         sent = channel.log[stamp]
-        member.path.window.flight -= sent.on_channel - member.passed
+        member.path.window.release(sent.on_channel - member.passed, now)
         member.path.proven = True
         member.stamp, member.passed, member.asks = stamp, sent.on_channel, 0
-        self._release_near(sent.in_all)
+        self._release_near(sent.in_all, now)
         return sent
 
-    def _release_near(self, passed: int) -> None:
+    def _release_near(self, passed: int, now: float) -> None:
         # Shared links keep order, so a burst that arrived vouches for all before it.
-        self._passed = max(self._passed, passed)
-        self._near.flight = self._sent - self._passed
+        if passed > self._passed:
+            self._near.release(passed - self._passed, now)
+            self._passed = passed
 
     def _review(self, channel: _Channel) -> None:
         id = channel.out.id
@@ -273,27 +287,24 @@ class Sender:
             return datagrams.ASK_ALL
         if (self._near.flight + size) * 4 < self._near.size:
             return datagrams.END
-        nearest = min(members, key=lambda member: (member.asks, member.path.trip.latest))
+        nearest = min(members, key=lambda member: (member.asks, member.path.delays.queueing))
         return datagrams.ask_one(nearest.position)
 
     def _record(self, channel: _Channel, size: int, cue: int, now: float) -> None:
         flights, timeout = {}, 0.0
         for receiver, member in channel.members.items():
-            window = member.path.window
-            flights[receiver] = window.flight = window.flight + size
-            patience = member.path.trip.timeout
+            flights[receiver] = member.path.window.send(size, now)
+            patience = member.path.delays.timeout
             timeout = max(timeout, patience, min(patience * member.asks, MAX_POLL_GAP))
             if cue == datagrams.ASK_ALL:
                 member.first_ask = member.first_ask if member.asks else now
                 member.asks += 1
         channel.stamp += 1
         channel.sent += size
-        channel.sent_at = now
+        channel.turn += size / max(channel.backlog, size)
         self._sent += size
-        self._near.flight += size
-        channel.log[channel.stamp] = _Sent(
-            now, channel.sent, self._sent, self._near.flight, flights
-        )
+        near = self._near.send(size, now)
+        channel.log[channel.stamp] = _Sent(now, channel.sent, self._sent, near, flights)
         channel.poll_at = now + timeout
         self._next_poll = min(self._next_poll, channel.poll_at)
         self._awaited[channel.out.id] = channel
@@ -313,7 +324,7 @@ class Sender:
         self._batch.add(channel.out.id, channel.stamp + 1, 0, self._blank)
         data = self._batch.finish(datagrams.ASK_ALL, self._geometry.fragment if proven else 0)
         if all(member.asks > 1 for member in channel.members.values()):
-            self._release_near(self._sent)  # A silent receiver must not hold back the others.
+            self._release_near(self._sent, now)  # A silent receiver must not hold back the others.
         self._record(channel, len(data), datagrams.ASK_ALL, now)
         return Burst(channel.out.id, data, POLL, 0)
 

@@ -128,7 +128,7 @@ class Mesh:
     def forget(self, peer: int) -> None:
         """Stop sending to a lost peer, and stop waiting for it."""
         self._lost.add(peer)
-        self._sender.remove(peer)
+        self._sender.remove(peer, time.monotonic())
         self._multicast.pump()
         self._fanout.forget(peer)
         self.inbox.give_up(peer)
@@ -155,7 +155,7 @@ class Mesh:
         if peer not in self._lost and peer not in self._by_tcp:
             self._by_tcp.add(peer)
             self._demoted(peer, why)
-            self._detour(self._sender.remove(peer))
+            self._detour(self._sender.remove(peer, time.monotonic()))
             self._multicast.pump()
 
     async def _watch(self) -> None:
