@@ -1,0 +1,89 @@
+"""A sweep's results folder. Reports are only ever added; the rest is made again from them."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from netcdc.errors import InputError
+from netcdc.report import Report, write_report
+from netcdc.sweeps.points import Point
+from netcdc.sweeps.reading import INDEX, INDEX_FORMAT, read_index
+from netcdc.sweeps.rows import Row, measurements, settings
+from netcdc.views.spreadsheet import write_csv
+
+RUNS, TABLE, PAGE, FIGURES = "runs", "results.csv", "report.html", "figures"
+
+
+@dataclass
+class Run:
+    point: Point
+    repeat: int  # From 1.
+    status: str = "pending"  # Or done, failed or skipped.
+    message: str | None = None
+    row: Row | None = None  # What was measured.
+
+    @property
+    def file(self) -> str:
+        return f"{RUNS}/{self.point.key}-{self.repeat}.json"
+
+    def finish(self, report: Report) -> None:
+        self.status, self.row = "done", measurements(report)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other sweeps out of it."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another sweep is writing to {folder}. Wait for it to end.") from None
+        except OSError as error:
+            raise InputError(f"Cannot use the folder {folder}: {error.strerror}.") from None
+        if (folder / INDEX).exists():
+            read_index(folder / INDEX)
+        elif taken := [name for name in (TABLE, PAGE, FIGURES) if os.path.lexists(folder / name)]:
+            raise InputError(
+                f"{folder / taken[0]} is not from a sweep, and would be replaced. "
+                "Choose another --output."
+            )
+        yield
+
+
+def write_listings(folder: Path, runs: list[Run]) -> list[Row]:
+    """Write the index and the table, and return the table's rows."""
+    entries = [
+        {
+            "point": run.point.key,
+            "repeat": run.repeat,
+            "status": run.status,
+            "label": run.point.label,
+            "message": run.message,
+            "report": None if run.point.skipped else run.file,
+        }
+        for run in runs
+    ]
+    write_report({"format": INDEX_FORMAT, "runs": entries}, folder / INDEX)
+    rows = [
+        entry
+        | {"report": run.file if run.row else None}
+        | settings(run.point.options)
+        | (run.row or {})
+        for entry, run in zip(entries, runs, strict=True)
+    ]
+    # Each row gets every column, with the settings ahead of the measurements.
+    names = [*entries[0], *(name for run in runs for name in settings(run.point.options))]
+    blank = dict.fromkeys([*names, *(name for row in rows for name in row)])
+    rows = [blank | row for row in rows]
+    try:
+        with (folder / TABLE).open("w", encoding="utf-8", errors="replace", newline="") as file:
+            write_csv(rows, file)
+    except OSError as error:
+        raise InputError(f"Cannot write {folder / TABLE}: {error.strerror}.") from None
+    return rows

@@ -1,0 +1,46 @@
+"""One run as a row of a table: one value a cell, in bytes, seconds and bits a second."""
+
+from fractions import Fraction
+from typing import Any
+
+from netcdc.config import read_options
+from netcdc.report import Report
+from netcdc.sweeps.grid import Options
+from netcdc.sweeps.points import as_text
+
+Row = dict[str, Any]
+
+
+def settings(options: Options) -> Row:
+    values = read_options(options)
+    row = {f"param_{key}": as_text(value) for key, value in values.pop("param", {}).items()}
+    return {
+        name: value if isinstance(value, int | float | str) else as_text(options[name])
+        for name, value in values.items()
+    } | row
+
+
+def measurements(report: Report) -> Row:
+    """Where a name is also an option's, this is what the run really used."""
+    counts, load, placement = report["bytes"], report["load"], report["placement"]
+    exact = ("planned", "lower_bound", "uncoded_multicast", "uncoded_unicast")
+    lab = report["lab"] or {}
+    return {
+        **{name: report[name] for name in ("job", "scheme", "design", "workers", "rounds")},
+        **{name: float(Fraction(placement[name])) for name in ("replicas", "reducers")},
+        **{name: len(placement[name]) for name in ("files", "functions")},
+        "transport_used": report["transport"],
+        "topology": lab.get("topology"),
+        "lost_workers": len(report["lost_workers"]),
+        **{f"load_{name}": float(Fraction(load[name])) for name in exact},
+        **{f"load_{name}": load[name] for name in ("coded", "wire")},
+        **{f"bytes_{name}": size for name, size in counts["shuffle"].items()},
+        **{f"bytes_{name}": size for name, size in counts.items() if name != "shuffle"},
+        **{f"seconds_{name}": time for name, time in report["seconds"].items()},
+        **{f"stage_{name}": time for name, time in (report["stages"] or {}).items()},
+        **{
+            name: lab.get(name)
+            for name in ("link_limit", "over_limit", "kernel_over_ledger", "queue_drops")
+        },
+        "date": report["date"],
+    }

@@ -1,0 +1,118 @@
+"""Running a sweep's points, round after round."""
+
+import logging
+import os
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netcdc import api
+from netcdc.errors import InputError, NetcdcError
+from netcdc.report import Report, write_report
+from netcdc.runtime.progress import Progress
+from netcdc.schemes import NoSuchScheme
+from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, write_listings
+from netcdc.sweeps.grid import read_grid
+from netcdc.sweeps.points import Point, check_points
+from netcdc.sweeps.reading import gather, read_report
+from netcdc.sweeps.rows import Row
+from netcdc.views import html
+from netcdc.views.columns import printable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    rows: list[Row]  # Those of the table, ready for pandas.DataFrame.
+    table: Path
+    page: Path | None  # None without matplotlib, or if no run finished.
+
+    def having(self, status: str) -> list[Row]:
+        """The rows that are done, failed or skipped."""
+        return [row for row in self.rows if row["status"] == status]
+
+
+def sweep(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    output: str | os.PathLike[str],
+    *,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Run every point of a sweep config, given as a path or a mapping, into the folder `output`.
+
+    Runs that the folder already holds are not made again. `options` are `repeats` and those of
+    `netcdc.run`, and win over the config. A failed run raises nothing: see `Sweep.having`.
+    """
+    folder, progress = Path(output).expanduser(), progress or (lambda _: None)
+    grid = read_grid(config, options)
+    points = check_points(grid.points, progress)
+    fitting = [point for point in points if not point.skipped]
+    if not fitting:
+        raise NoSuchScheme(f"No point has a scheme. At {points[0].label}: {points[0].skipped}")
+    # Interleaved, so that a slow spell of the machine does not fall on one point's repeats.
+    runs = [Run(point, repeat) for repeat in range(1, grid.repeats + 1) for point in fitting]
+    runs += [Run(point, 1, "skipped", point.skipped) for point in points if point.skipped]
+    with claimed(folder):
+        if not html.can_draw():
+            log.warning("There will be no %s. %s Then run `netcdc report`.", PAGE, html.REMEDY)
+        _take_up(folder, runs)
+        write_listings(folder, runs)
+        _remove_page(folder)
+        try:
+            _run_pending(folder, runs, progress)
+        finally:
+            rows = write_listings(folder, runs)
+        page = None
+        if html.can_draw() and any(run.row for run in runs):
+            progress(Progress("drawing the figures"))
+            page = folder / PAGE
+            html.write_page(*gather([folder]), page, folder / FIGURES)
+    return Sweep(rows, folder / TABLE, page)
+
+
+def _take_up(folder: Path, runs: list[Run]) -> None:
+    for run in runs:
+        if run.point.skipped:
+            log.info("Skipping %s: %s", printable(run.point.label), printable(run.message))
+        else:
+            with suppress(InputError):  # Not there, or cut short by a power failure.
+                run.finish(read_report(folder / run.file))
+    if done := sum(run.status == "done" for run in runs):
+        log.info("Keeping %d finished runs from %s.", done, folder)
+
+
+def _remove_page(folder: Path) -> None:
+    """The page and figures of an earlier config must not pass for this one's."""
+    for path in (folder / PAGE, *html.figure_files(folder / FIGURES)):
+        path.unlink(missing_ok=True)
+
+
+def _run_pending(folder: Path, runs: list[Run], progress: Callable[[Progress], None]) -> None:
+    pending = [run for run in runs if run.status == "pending"]
+    for done, run in enumerate(pending):
+        name = f"[{done + 1}/{len(pending)}] {printable(run.point.label)}, repeat {run.repeat}"
+        progress(Progress(name, done, len(pending)))
+        try:
+            report = _measure(run.point)
+        except Exception as error:  # Not even a bug in one run may cost the rest of a long sweep.
+            run.status = "failed"
+            run.message = str(error) if isinstance(error, NetcdcError) else traceback.format_exc()
+            log.warning("%s failed: %s", name, "\n".join(map(printable, run.message.splitlines())))
+        else:
+            write_report(report, folder / run.file)
+            run.finish(report)
+            load, seconds = report["load"]["coded"], report["seconds"]["shuffle"]
+            log.info("%s: load %.4f, shuffle %.2f s", name, load, seconds)
+
+
+def _measure(point: Point) -> Report:
+    point.check_files()
+    options = dict(point.options)
+    report = api.run(options.pop("job"), fetch=False, **options).report
+    point.check_files()
+    return report

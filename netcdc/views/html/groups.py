@@ -1,0 +1,174 @@
+"""Which runs are repeats of each other, and which may share a line or a panel."""
+
+import json
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
+
+from netcdc.report import Report
+from netcdc.views.summary import show_bytes
+
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
+
+# Settings whose effect the report states itself, and those that change nothing that is measured.
+_STATED = (
+    "job design scheme strength workers replicas reducers records transport rounds "
+    "lab topology rate loss delay queue links listen hosts dask seed report overwrite pcap"
+)
+
+
+class Gap(NamedTuple):
+    """A run of a sweep that left no report."""
+
+    label: str
+    status: str
+    message: str
+
+
+class Spread(NamedTuple):
+    mean: float
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Group:
+    """The repeats of one configuration."""
+
+    number: int
+    traits: dict[str, str]  # In words, ready for a label.
+    reports: list[Report]
+
+    def values(self, *path: str) -> list[Any]:
+        values: list[Any] = self.reports
+        for name in path:
+            values = [value[name] for value in values]
+        return values
+
+    def spread(self, *path: str) -> Spread:
+        values = self.values(*path)
+        return Spread(fmean(values), min(values), max(values))
+
+    def exact(self, load: str) -> Fraction:
+        return Fraction(self.reports[0]["load"][load])
+
+    @property
+    def workers(self) -> int:
+        return int(self.reports[0]["workers"])
+
+    @property
+    def typical(self) -> Report:
+        """The repeat with the median time."""
+        ordered = sorted(self.reports, key=lambda report: report["seconds"]["job"])
+        return ordered[(len(ordered) - 1) // 2]
+
+    def label(self, names: Iterable[str]) -> str:
+        return ", ".join(filter(None, (self.traits[name] for name in names)))
+
+
+def split(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    parts: dict[Key, list[T]] = {}
+    for item in items:
+        parts.setdefault(key(item), []).append(item)
+    return parts
+
+
+def by_traits(groups: Iterable[Group], names: Sequence[str]) -> dict[str, list[Group]]:
+    return split(groups, lambda group: group.label(names))
+
+
+def varied(groups: Sequence[Group], names: Iterable[str]) -> list[str]:
+    return [name for name in names if len({group.traits[name] for group in groups}) > 1]
+
+
+def group_runs(reports: Iterable[Report]) -> list[Group]:
+    def identity(report: Report) -> str:
+        plan = report["placement"], report["load"]["planned"], report["bytes"]["input"]
+        return json.dumps([_traits(report), plan], sort_keys=True)
+
+    return [
+        Group(number, _traits(repeats[0]) | {"number": f"#{number}"}, repeats)
+        for number, repeats in enumerate(split(reports, identity).values(), 1)
+    ]
+
+
+def series(groups: Sequence[Group], position: str, names: Sequence[str]) -> dict[str, list[Group]]:
+    """Lines or sets of bars by their labels, with at most one group at each `position`.
+
+    A series is one scheme with one value of each trait in `names`. It is cut further only where
+    two of its groups would fall on one position.
+    """
+    found: dict[str, list[Group]] = {}
+    labelled = ["scheme", *varied(groups, names)]
+    for members in by_traits(groups, labelled).values():
+        apart = list(labelled)
+        for name in ("size", "family", "copies", "design", "number"):
+            clashes = by_traits(members, [*apart, position]).values()
+            if any(varied(clash, [name]) for clash in clashes):
+                apart.append(name)
+        if "design" in apart and "family" in apart:
+            apart.remove("family")
+        found |= by_traits(members, apart)
+    return found
+
+
+def _traits(report: Report) -> dict[str, str]:
+    design, placement = os.path.basename(report["design"] or ""), report["placement"]
+    r, s = placement["replicas"], placement["reducers"]
+    return {
+        "job": report["job"],
+        "scheme": report["scheme"],
+        "design": design,
+        "family": design.partition(":")[0],
+        "workers": f"K = {report['workers']}",
+        "copies": f"r = s = {r}" if r == s else f"r = {r}, s = {s}",
+        "size": show_bytes(report["bytes"]["input"]),
+        "transport": f"over {report['transport']}",
+        "network": _network(report),
+        "others": _others(report),
+    }
+
+
+def _network(report: Report) -> str:
+    lab, settings = report["lab"], report["settings"]
+    if not lab:
+        machines = sorted({row["machine"] for row in report["per_worker"]})
+        if not settings.keys() & {"listen", "hosts", "dask"}:
+            return f"local workers on {', '.join(machines)}"
+        way = next(name for name in ("hosts", "dask", "listen") if name in settings)
+        return f"workers at {os.path.basename(str(settings[way]))}"
+    words = [
+        lab["topology"],
+        f"{lab['rate'] / 1e6:g} Mbit/s" if lab["rate"] else "unshaped",
+        lab["loss"] and f"{lab['loss'] * 100:g}% loss",
+        lab["delay"] and f"{lab['delay'] * 1e3:g} ms delay",
+        *(_setting(name, settings[name]) for name in ("queue", "links") if name in settings),
+        lab["kind"] != "netns" and lab["kind"],
+    ]
+    return ", ".join(filter(None, words))
+
+
+def _others(report: Report) -> str:
+    settings = {n: v for n, v in report["settings"].items() if n not in _STATED.split()}
+    settings.pop("staged", None)
+    words = [
+        *(_setting(name, value) for name, value in sorted(settings.items())),
+        report["stages"] and "staged",
+        report["rounds"] > 1 and f"{report['rounds']} rounds",
+        report["lost_workers"] and f"{len(report['lost_workers'])} lost",
+    ]
+    return ", ".join(filter(None, words))
+
+
+def _setting(name: str, value: Any) -> str:
+    if name in ("output", "local_output"):  # Whether it is written matters, but not where.
+        return f"with {name}"
+    if name in ("input", "plan"):
+        paths = value if isinstance(value, list) else [value]
+        return f"{name} {' '.join(os.path.basename(str(path).rstrip('/')) for path in paths)}"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name} {text}".replace('"', "")

@@ -1,0 +1,102 @@
+"""The look of every figure, and its bytes, which depend on nothing but the reports."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from netcdc.views.columns import printable
+from netcdc.views.html.groups import Spread
+
+WIDTH = 7.2  # Inches: both columns of a journal's page.
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three darker ones.
+COLOURS = (
+    "#0072B2", "#E69F00", "#D55E00", "#777777", "#009E73", "#CC79A7",
+    "#56B4E9", "#332288", "#882255", "#999933", "#000000",
+)  # fmt: skip
+MARKERS = "os^DvP<X>p*h"
+# These keep their colours from one page to the next.
+_USUAL = ("design", "uncoded-multicast", "uncoded-unicast", "classic")
+
+_SETTINGS: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.6,
+    "grid.color": "#e4e4e4",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # A $ in a user's name is a dollar sign.
+    "svg.hashsalt": "netcdc",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class Chart(NamedTuple):
+    title: str
+    figure: Figure
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the name in full.
+        yield
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    with io.BytesIO() as file:
+        figure.savefig(file, format=kind, metadata=_UNDATED[kind])
+        figure.set_layout_engine("none")  # Another format reuses this layout.
+        return file.getvalue()
+
+
+def looks(labels: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """A colour and a marker for each series."""
+    labels = list(labels)
+    slots = {}
+    for slot, scheme in enumerate(_USUAL):
+        if first := next((label for label in labels if label.split(",")[0] == scheme), None):
+            slots[first] = slot
+    others = [label for label in labels if label not in slots]
+    slots |= {label: slot for slot, label in enumerate(others, len(_USUAL))}
+    return {
+        label: (COLOURS[slot % len(COLOURS)], MARKERS[slot % len(MARKERS)])
+        for label, slot in slots.items()
+    }
+
+
+def fitted(text: str, width: int, lines: int = 2) -> str:
+    return textwrap.fill(
+        printable(text), width, max_lines=lines, placeholder="…", break_on_hyphens=False
+    )
+
+
+def error_bars(spreads: Sequence[Spread], scale: float = 1) -> list[list[float]]:
+    return [
+        [max(0, each.mean - each.least) / scale for each in spreads],
+        [max(0, each.most - each.mean) / scale for each in spreads],
+    ]
+
+
+def figure_with_legend(height: float, entries: Sequence[tuple[Artist, str]]) -> Figure:
+    """`height` is that of the plots. The legend below them gets what room it needs."""
+    labels = [fitted(label, 100, 1) for _, label in entries]
+    columns = max(1, min(len(labels), 125 // (max(map(len, labels)) + 7)))
+    figure = Figure(figsize=(WIDTH, height + 0.17 * -(-len(labels) // columns)))
+    handles = [handle for handle, _ in entries]
+    legend = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=columns)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)  # Given at once, a label that starts with _ would be dropped.
+    return figure

@@ -1,0 +1,68 @@
+import json
+from copy import deepcopy
+
+import pytest
+
+import netcdc
+from netcdc.sweeps.reading import gather
+from netcdc.views.html import write_page
+from netcdc.views.html.charts import load_charts
+from netcdc.views.html.groups import group_runs, series
+
+
+@pytest.fixture(scope="module")
+def report():
+    return netcdc.run("terasort", fetch=False, records=2000, workers=3, staged=True).report
+
+
+def test_repeats_merge_and_transports_never_do(report):
+    slower = deepcopy(report)
+    slower["seconds"]["shuffle"] += 2
+    groups = group_runs([report, slower, report | {"transport": "mixed"}])
+    assert [len(group.reports) for group in groups] == [2, 1]
+    assert groups[0].spread("seconds", "shuffle").mean == pytest.approx(
+        report["seconds"]["shuffle"] + 1
+    )
+    assert len(series(groups, "network", ["transport"])) == 2
+
+
+def test_a_load_chart_holds_one_job_and_transport(report):
+    changes = ({}, {"transport": "mixed"}, {"job": "other"})
+    runs = [report | change | {"workers": k} for change in changes for k in (3, 5)]
+    charts = list(load_charts(group_runs(runs)))
+    assert len(charts) == 3
+    points = charts[0].figure.axes[1].containers[0].lines[0].get_xydata().tolist()
+    assert points == [[3, report["load"]["wire"]], [5, report["load"]["wire"]]]
+
+
+def test_names_stay_text_and_figures_are_the_same_each_time(report, tmp_path):
+    named = report | {"scheme": "_<script>$\\bad{$", "job": '"><b>'}
+    for name in "ab":
+        write_page([named], [], tmp_path / name / "page.html", tmp_path / name)
+    a, b = ({p.name: p.read_bytes() for p in (tmp_path / name).iterdir()} for name in "ab")
+    assert a == b
+    assert a["load-1.pdf"].startswith(b"%PDF")
+    page = a["page.html"].decode()
+    assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+    assert f"{report['stages']['decode']:.3f}" in page
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": "netcdc-plan/1"}, "expects netcdc-report/1"),
+        ({"load": {}}, "load.planned is missing"),
+        ({"workers": 1}, "damaged"),
+        ({"rounds": float("nan")}, "rounds has the value nan"),
+    ],
+)
+def test_a_bad_report_is_named(report, tmp_path, change, message):
+    (tmp_path / "bad.json").write_text(json.dumps(report | change))
+    with pytest.raises(netcdc.InputError, match=f"bad.json.*{message}"):
+        gather([tmp_path])
+
+
+def test_a_copy_is_not_a_repeat(report, tmp_path):
+    for name in ("a.json", "b.json"):
+        (tmp_path / name).write_text(json.dumps(report))
+    assert len(gather([tmp_path])[0]) == 1
