@@ -1,0 +1,111 @@
+"""Workers as subprocesses of a Dask cluster's workers. Dask only starts them, and moves no data."""
+
+import asyncio
+import importlib
+import secrets
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from itertools import chain, zip_longest
+from typing import Any
+from urllib.parse import urlsplit
+
+from netcdc.errors import InputError, NetworkError
+from netcdc.launch import agent, keeper
+from netcdc.launch.hostfile import spread
+from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation
+from netcdc.launch.outpost import INSTALL, Outpost, attending
+from netcdc.runtime import tasks
+
+_CONNECT_SECONDS, _EXIT_SECONDS = 5, 4.0
+
+
+@asynccontextmanager
+async def launch(invitation: Invitation) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    async with _connected(str(invitation.config.dask)) as (client, places):
+        shares = spread(invitation.workers, [invitation.workers] * len(places))
+        outposts = [_Sidecar(client, *pair) for pair in zip(places, shares, strict=True) if pair[1]]
+        async with attending(outposts, invitation) as watch:
+            yield watch
+
+
+async def count_workers(scheduler: str) -> int:
+    async with _connected(scheduler) as (_, places):
+        return len(places)
+
+
+@asynccontextmanager
+async def _connected(scheduler: str) -> AsyncIterator[tuple[Any, list[str]]]:
+    """A client, and its workers' addresses with each machine named once before any is twice."""
+    try:
+        distributed = await tasks.in_background(lambda: importlib.import_module("distributed"))
+    except ImportError:
+        raise InputError("--dask needs dask.distributed. Install netcdc[dask].") from None
+    client = None
+    try:
+        try:
+            client = distributed.Client(
+                scheduler, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+            await client
+            places = sorted(await client.nthreads())
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"Bad --dask {scheduler!r}: {error}. Write it like tcp://HOST:8786."
+            ) from None
+        except (OSError, RuntimeError) as error:
+            raise NetworkError(
+                f"Cannot reach the Dask scheduler at {scheduler}: {error.__cause__ or error}. "
+                "Check that it is running, and give the address that it printed."
+            ) from None
+        if not places:
+            raise NetworkError(f"The Dask cluster at {scheduler} has no workers. Scale it up.")
+        by_machine = defaultdict(list)
+        for place in places:
+            by_machine[urlsplit(place).hostname].append(place)
+        yield client, list(filter(None, chain(*zip_longest(*by_machine.values()))))
+    finally:
+        if client is not None:
+            with suppress(OSError):
+                await asyncio.wait_for(client.close(), _EXIT_SECONDS)
+
+
+class _Sidecar(Outpost):
+    def __init__(self, client: Any, place: str, processes: int) -> None:
+        super().__init__(f"the Dask worker {place}", processes)
+        self.address = urlsplit(place).hostname
+        self._client, self._place, self._id = client, place, secrets.token_hex(8)
+        self._ended = asyncio.Event()
+
+    async def lines(self) -> AsyncIterator[str]:
+        try:
+            await self._call(keeper.start, agent.ARGUMENTS, WORKER_ENVIRONMENT)
+            while True:
+                for line in await self._call(keeper.listen):
+                    if not line:
+                        return
+                    yield line
+        finally:
+            self._ended.set()
+
+    async def say(self, line: str) -> None:
+        await self._call(keeper.say, line)
+
+    async def remedy(self, printed: str) -> str:
+        return f"{INSTALL}, for the Python that runs Dask."
+
+    async def close(self) -> None:
+        with suppress(NetworkError, TimeoutError):  # Its workers also end with the coordinator.
+            async with asyncio.timeout(_EXIT_SECONDS):
+                if not self._ended.is_set():
+                    await self._call(keeper.stop)
+                    await self._ended.wait()
+
+    async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            answers = await self._client.run(function, self._id, *arguments, workers=[self._place])
+        except (ImportError, AttributeError) as error:
+            raise NetworkError(f"{error}. {await self.remedy('')}") from None
+        except Exception as error:  # Dask raises again whatever its worker raised.
+            raise NetworkError(f"{error!r}. See that Dask worker's log.") from None
+        return answers[self._place]

@@ -1,0 +1,121 @@
+"""Workers started through the system's ssh, so that its config, agent and jump hosts apply."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+from asyncio.subprocess import PIPE, STDOUT, Process
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+from netcdc.errors import InputError, NetworkError
+from netcdc.launch import agent
+from netcdc.launch.hostfile import Host, read_hosts, spread
+from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation
+from netcdc.launch.outpost import INSTALL, Outpost, attending
+
+_OPTIONS = (
+    "BatchMode=yes", "ConnectTimeout=7", "ServerAliveInterval=15", "ServerAliveCountMax=4",
+    # Settings meant for a person's logins.
+    "RequestTTY=no", "RemoteCommand=none", "ForwardX11=no", "ClearAllForwardings=yes",
+)  # fmt: skip
+_LOGINS_AT_ONCE = 8  # By default, a jump host's sshd starts to refuse at 10 (MaxStartups).
+_LOGGED_IN = "netcdc-logged-in"
+_SSH_FAILED = 255
+_EXIT_SECONDS = 4.0
+_REMEDIES = {
+    "Permission denied": "Load a key that it accepts with ssh-add, or write USER@HOST.",
+    "Host key verification failed": "Check its host key, and record it by logging in once.",
+    "Could not resolve": "Check its name in the host file.",
+}
+
+
+def launch(invitation: Invitation) -> AbstractAsyncContextManager[Callable[[], Awaitable[None]]]:
+    path = str(invitation.config.hosts)
+    hosts = read_hosts(path)
+    slots = [host.slots for host in hosts]
+    if sum(slots) < invitation.workers:
+        raise InputError(
+            f"The plan needs {invitation.workers} workers, but the slots of {path} add up to "
+            f"{sum(slots)}. Add hosts, write slots=N after a host, or use --workers {sum(slots)}."
+        )
+    if not shutil.which("ssh"):
+        raise NetworkError("--hosts needs the program ssh. Install OpenSSH's client.")
+    logins = asyncio.Semaphore(_LOGINS_AT_ONCE)
+    shares = zip(hosts, spread(invitation.workers, slots), strict=True)
+    return attending([_Login(host, share, logins) for host, share in shares if share], invitation)
+
+
+def _command(host: Host) -> list[str]:
+    python = host.python or sys.executable  # A login has no activated environment.
+    variables = " ".join(f"{name}={shlex.quote(v)}" for name, v in WORKER_ENVIRONMENT.items())
+    script = [f"echo {_LOGGED_IN}", f"export {variables}", "python=$1", "shift"]
+    if not host.python:
+        script.append('test -x "$python" || python=python3')
+    elif python.startswith("~/"):
+        script.append('python="$HOME${python#?}"')
+    script.append('exec "$python" "$@"')
+    # The login shell may be csh or fish, so it gets nothing but quoted words.
+    remote = shlex.join(["exec", "sh", "-c", "; ".join(script), "sh", python, *agent.ARGUMENTS])
+    port = [] if host.port is None else [f"-p{host.port}"]
+    return ["ssh", *(f"-o{option}" for option in _OPTIONS), *port, "--", host.name, remote]
+
+
+class _Login(Outpost):
+    def __init__(self, host: Host, processes: int, logins: asyncio.Semaphore) -> None:
+        super().__init__(host.name, processes)
+        self._host, self._logins = host, logins
+        self._ssh: Process | None = None
+        self._closed = self._logged_in = False
+
+    async def lines(self) -> AsyncIterator[str]:
+        async with self._logins:
+            if self._closed:
+                return
+            # A session of its own keeps Ctrl-C away, and a jump host's ssh from asking questions:
+            # it does not inherit BatchMode.
+            self._ssh = await asyncio.create_subprocess_exec(
+                *_command(self._host), stdin=PIPE, stdout=PIPE, stderr=STDOUT,
+                env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"}, start_new_session=True,
+            )  # fmt: skip
+            while (line := await self._read()) and not line.rstrip().endswith(_LOGGED_IN):
+                yield line
+        self._logged_in = True
+        while line := await self._read():
+            yield line
+
+    async def _read(self) -> str:
+        assert self._ssh and self._ssh.stdout
+        try:
+            line = await self._ssh.stdout.readuntil()
+        except asyncio.IncompleteReadError as end:
+            line = end.partial
+        except asyncio.LimitOverrunError as long:
+            line = await self._ssh.stdout.read(long.consumed)
+        return line.decode(errors="replace")
+
+    async def say(self, line: str) -> None:
+        assert self._ssh and self._ssh.stdin
+        if not self._ssh.stdin.is_closing():
+            self._ssh.stdin.write(line.encode())
+
+    async def remedy(self, printed: str) -> str:
+        if self._ssh and await self._ssh.wait() != _SSH_FAILED:
+            return f"{INSTALL}, or add python=PATH to its line of the host file."
+        known = (remedy for sign, remedy in _REMEDIES.items() if sign in printed)
+        first = next(known, "Check that it is up and runs sshd.")
+        return f"{first} `ssh {self.name} true` must work without a prompt."
+
+    async def close(self) -> None:
+        self._closed = True
+        if not (ssh := self._ssh):
+            return
+        assert ssh.stdin
+        ssh.stdin.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(ssh.wait(), _EXIT_SECONDS * self._logged_in)
+        if ssh.returncode is None:
+            with suppress(ProcessLookupError, TimeoutError):
+                ssh.terminate()
+                await asyncio.wait_for(ssh.wait(), 1)

@@ -1,0 +1,99 @@
+"""--hosts against a real sshd on each host of a lab."""
+
+import signal
+import sys
+from collections import Counter
+from functools import partial
+
+import pytest
+from lab.driving import needs_netns, wait_for
+from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
+
+import netcdc
+
+pytestmark = needs_netns
+
+SORT = ("run", "terasort", "--records", 2000, "--json")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with ssh_cluster(tmp_path_factory.mktemp("ssh")) as cluster:
+        yield cluster
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_workers_spread_within_slots_and_keep_replicas_apart(cluster):
+    noisy = script(cluster.folder / "my $python", f'printf motd; exec {sys.executable} "$@"')
+    hosts = f"a slots=9\nroot@10.77.0.2:2\nbehind python='~/{noisy.name}'\nbehind\n"
+    report = report_of(cluster.run(hosts, *SORT, "--design", "pg:2,2", "--verify", "full"))
+    where = [row["address"] for row in report["per_worker"]]
+    assert Counter(where) == {"10.77.0.1": 3, "10.77.0.2": 2, "10.77.0.3": 2}
+    assert all(len({where[w] for w in file}) > 1 for file in report["placement"]["files"])
+    assert report["transport"] == "multicast"
+    assert report["network"]["rejected_connections"] == 0
+    assert not agents(cluster.folder)
+
+
+def test_a_host_behind_a_jump_host_finds_the_address_that_works(cluster):
+    for line in ("link add spare type veth", "address add 10.88.0.1/24 dev spare"):
+        cluster.lab.run(HOSTS, ["ip", *line.split()])
+    cluster.lab.run(2, ["ip", "route", "add", "10.88.0.1", "via", "10.77.0.4"])
+    with cluster.firewall(HOSTS, "ip daddr 10.77.0.4 ip saddr 10.77.0.3 reject"):
+        assert report_of(cluster.run("behind", *SORT, "--workers", 1))["verified"]
+        done = cluster.run("behind", *SORT, "--workers", 1, "--listen", "10.77.0.4:7000")
+    assert done.returncode == 1
+    assert "on behind: Cannot reach the coordinator at 10.77.0.4:7000" in done.stderr
+    assert "--listen" in done.stderr
+
+
+def test_more_hosts_than_a_jump_host_lets_log_in_at_once(cluster):
+    tally = cluster.folder / "tally"
+    idle = script(cluster.folder / "idle", f"echo >>{tally}; exec cat")
+    hosts = "".join(f"behind{n} python={idle}\n" for n in range(16))
+    with cluster.start(hosts, *SORT, "--scheme", "classic", "--workers", 16) as launcher:
+        wait_for(lambda: launcher.poll() or (tally.exists() and tally.stat().st_size == 16))
+        launcher.send_signal(signal.SIGINT)
+        assert "Interrupted" in finish(launcher).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "said", "remedy"),
+    [
+        ("b port=23", "Connection refused", "runs sshd"),
+        ("locked", "Permission denied", "ssh-add"),
+        ("stranger", "Host key verification failed", "logging in once"),
+        ("b python=/no/python", "/no/python: not found", "python=PATH"),
+        ("b python=~/bare", "No module named 'netcdc'", "Install netcdc"),
+        ("b python=~/older", "has netcdc 0.0.1", "same version"),
+    ],
+)
+def test_a_bad_host_is_named_with_its_own_words_and_a_remedy(cluster, line, said, remedy):
+    script(cluster.folder / "bare", f'exec {sys.executable} -I -S "$@"')
+    older = "import netcdc; netcdc.__version__ = '0.0.1'; import netcdc.launch.agent as a; a.main()"
+    script(cluster.folder / "older", f'exec {sys.executable} -uc "{older}"')
+    done = cluster.run(line, *SORT, "--workers", 1)
+    assert done.returncode == 1
+    for words in (f"workers on {line.split()[0]}: ", said, remedy):
+        assert words in done.stderr
+
+
+def test_too_few_slots_are_refused_before_any_login(tmp_path):
+    (tmp_path / "hosts").write_text("a slots=2\nb\n")
+    with pytest.raises(netcdc.InputError, match=r"needs 7 workers.* add up to 3"):
+        netcdc.run("terasort", records=10, design="pg:2,2", hosts=tmp_path / "hosts")
+
+
+def test_nothing_remains_after_signals_to_launchers(cluster, tmp_path):
+    (cluster.folder / "hosts").write_text("a:2\nbehind")
+    with stuck_runs(tmp_path, partial(cluster.start, None)) as send_signals:
+        workers = [p for p in agents(cluster.folder) if p.cmdline()[0] == sys.executable]
+        assert len(workers) >= 9
+        assert all(p.environ()["PYTHONHASHSEED"] == "0" for p in workers)
+        send_signals()
+        wait_for(lambda: not agents(cluster.folder), seconds=15)
