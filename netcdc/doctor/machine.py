@@ -14,7 +14,7 @@ import numpy as np
 from netcdc import __version__
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
-from netcdc.errors import NetworkError, RunError
+from netcdc.errors import NetcdcError, NetworkError
 from netcdc.lab import Network, open_lab, tools
 from netcdc.runtime.spool import Spool
 from netcdc.transport import sockets
@@ -63,8 +63,8 @@ def _descriptors() -> Finding:
 def _spill(config: Config) -> Finding:
     try:
         Spool(0, config.spill).hold(np.zeros(4096, np.uint8))
-    except RunError as error:
-        return Finding.of_error("spill", "failed", error)
+    except NetcdcError as error:
+        return Finding("spill", "failed", str(error), "Make it writable, or give another --spill.")
     folder = os.path.abspath(config.spill or tempfile.gettempdir())
     free = shutil.disk_usage(folder).free
     detail = f"{folder} has {free / 2**30:,.1f} GiB free."

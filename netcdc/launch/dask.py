@@ -55,7 +55,7 @@ async def _connected(scheduler: str) -> AsyncIterator[tuple[Any, list[str]]]:
             ) from None
         except (OSError, RuntimeError) as error:
             raise NetworkError(
-                f"Cannot reach the Dask scheduler at {scheduler}: {error.__cause__ or error}. "
+                f"Cannot reach the Dask scheduler at {scheduler}: {error}. "
                 "Check that it is running, and give the address that it printed."
             ) from None
         if not places:
@@ -104,8 +104,8 @@ class _Sidecar(Outpost):
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             answers = await self._client.run(function, self._id, *arguments, workers=[self._place])
-        except (ImportError, AttributeError) as error:
-            raise NetworkError(f"{error}. {await self.remedy('')}") from None
-        except Exception as error:  # Dask raises again whatever its worker raised.
-            raise NetworkError(f"{error!r}. See that Dask worker's log.") from None
+        except Exception as error:  # Whatever the worker raised, perhaps only as text.
+            missing = "netcdc" in str(error)
+            remedy = await self.remedy("") if missing else "See that Dask worker's log."
+            raise NetworkError(f"{str(error) or repr(error)}\n  {remedy}") from None
         return answers[self._place]

@@ -13,7 +13,7 @@ from launch.cluster import MARK, NETCDC, agents, stuck_runs
 
 import netcdc
 from netcdc.doctor import examine
-from netcdc.launch import conduct, dask
+from netcdc.launch import conduct, dask, keeper
 
 distributed = pytest.importorskip("distributed")
 
@@ -93,6 +93,13 @@ def test_nothing_remains_after_signals_to_launchers(scheduler, folder, tmp_path)
             early.kill()  # Before its workers have joined.
         send_signals()
         wait_for(lambda: not agents(folder), seconds=15)
+
+
+def test_a_dask_worker_without_this_netcdc(scheduler, monkeypatch):
+    monkeypatch.setitem(sys.modules, "netcdc.absent", keeper)
+    monkeypatch.setattr(keeper.start, "__module__", "netcdc.absent")
+    with pytest.raises(netcdc.NetworkError, match=r"worker tcp://.*No module .*\n  Install netcdc"):
+        netcdc.run("terasort", records=9, dask=scheduler)
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch):
