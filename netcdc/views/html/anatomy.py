@@ -72,6 +72,8 @@ def _timeline(axes: Axes, report: Report) -> None:
             left=[row["phases"][phase]["start"] for row in rows],
             color=colour, edgecolor=colour, linewidth=0.3,  # The edge keeps a short phase visible.
         )  # fmt: skip
+    for worker in range(0, report["workers"], 2):
+        axes.axhspan(worker - 0.5, worker + 0.5, color="#f1f1f1", lw=0, zorder=0)
     axes.set(ylim=(report["workers"] - 0.5, -0.5), ylabel="Worker")
     axes.set(title="Time by worker and phase", xlabel="Seconds since the first map")
     axes.set_xlim(left=0)

@@ -1,6 +1,7 @@
 """The figures that set configurations side by side."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib import ticker
 from matplotlib.artist import Artist
@@ -29,10 +30,13 @@ def load_charts(groups: Sequence[Group]) -> Iterator[Chart]:
 
 def _load_chart(title: str, groups: list[Group]) -> Chart:
     lines = series(groups, "workers", ["others"])
-    look = looks(lines)
+    # Several schemes can have the very same load, and hollow markers let each be seen.
+    look: dict[str, dict[str, Any]] = {
+        label: {"color": colour, "marker": marker, "mfc": "none", "ms": 6, "mew": 1}
+        for label, (colour, marker) in looks(lines).items()
+    }
     entries: list[tuple[Artist, str]] = [
-        (Line2D([], [], color=look[label][0], marker=look[label][1], ms=4, lw=1), label)
-        for label in lines
+        (Line2D([], [], lw=1, **look[label]), label) for label in lines
     ]
     entries.append((Line2D([], [], color="black", ls=":", lw=1), BOUND))
     figure = figure_with_legend(3.3, entries)
@@ -40,7 +44,7 @@ def _load_chart(title: str, groups: list[Group]) -> Chart:
     for axes, measure in ((coded, "coded"), (wire, "wire")):
         for label, members in lines.items():
             members = sorted(members, key=lambda group: group.workers)
-            colour, marker = look[label]
+            colour = look[label]["color"]
             _theory(axes, members, "planned", colour, "-")
             # A baseline borrows the placement of a coded scheme, and so its bound.
             if axes is coded and not members[0].traits["scheme"].startswith("uncoded-"):
@@ -50,7 +54,7 @@ def _load_chart(title: str, groups: list[Group]) -> Chart:
                 [group.workers for group in members],
                 [spread.mean for spread in spreads],
                 error_bars(spreads),
-                color=colour, marker=marker, ms=4, ls="none", capsize=2, elinewidth=0.7, zorder=3,
+                ls="none", elinewidth=1, zorder=3, **look[label],
             )  # fmt: skip
         counts = sorted({group.workers for group in groups})
         axes.xaxis.set_major_locator(
@@ -125,18 +129,19 @@ def _comparison_chart(title: str, bars: Series, networks: list[str], in_lab: boo
         spreads = [group.spread(*path) for group in groups]
         means = [spread.mean / scale for spread in spreads]
         colours = [look[label][0] for label in labels]
-        error = {"elinewidth": 0.7, "capsize": 1.5, "capthick": 0.7, "ecolor": "#222222"}
+        error = {"elinewidth": 0.9, "ecolor": "#222222"}
         drawn = axes.barh(
             places, means, 0.85, color=colours, xerr=error_bars(spreads, scale), error_kw=error
         )
-        axes.bar_label(drawn, [f"{m:.3g}" if m < 100 else f"{m:,.0f}" for m in means], padding=3)
+        axes.bar_label(drawn, [f"{m:.3g}" if m < 100 else f"{m:,.0f}" for m in means], padding=4)
         axes.margins(x=0.14)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
     for y, group in limits:
         limit = group.spread("lab", "link_limit").mean
         time.vlines(limit, y - 0.5, y + 0.5, color="black", lw=1.1, zorder=4)
-    volume.set_yticks(middles, [fitted(name.replace(", ", ",  "), 16, 4) for name in networks])
+    names = ("\n".join(fitted(part, 20) for part in name.split(", ", 2)) for name in networks)
+    volume.set_yticks(middles, list(names))
     volume.set_ylim(top - 1.1, -0.8)
     volume.set_xlabel(
         "All traffic, counted by the kernel (MB)" if in_lab else "Shuffle on the wire (MB)"

@@ -14,6 +14,8 @@ from netcdc.views.summary import show_bytes
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
 
+# These schemes keep their order and their colours from one page to the next.
+USUAL = ("design", "uncoded-multicast", "uncoded-unicast", "classic")
 # Settings whose effect the report states itself, and those that change nothing that is measured.
 _STATED = (
     "job design scheme strength workers replicas reducers records transport rounds "
@@ -104,7 +106,11 @@ def series(groups: Sequence[Group], position: str, names: Sequence[str]) -> dict
     """
     found: dict[str, list[Group]] = {}
     labelled = ["scheme", *varied(groups, names)]
-    for members in by_traits(groups, labelled).values():
+    ranks = {scheme: rank for rank, scheme in enumerate(USUAL)}
+    ordered = sorted(
+        groups, key=lambda g: (ranks.get(g.traits["scheme"], len(USUAL)), g.traits["scheme"])
+    )
+    for members in by_traits(ordered, labelled).values():
         apart = list(labelled)
         for name in ("size", "family", "copies", "design", "number"):
             clashes = by_traits(members, [*apart, position]).values()

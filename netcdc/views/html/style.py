@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -12,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from netcdc.views.columns import printable
-from netcdc.views.html.groups import Spread
+from netcdc.views.html.groups import USUAL, Spread
 
 WIDTH = 7.2  # Inches: both columns of a journal's page.
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three darker ones.
@@ -21,8 +22,6 @@ COLOURS = (
     "#56B4E9", "#332288", "#882255", "#999933", "#000000",
 )  # fmt: skip
 MARKERS = "os^DvP<X>p*h"
-# These keep their colours from one page to the next.
-_USUAL = ("design", "uncoded-multicast", "uncoded-unicast", "classic")
 
 _SETTINGS: dict[str, Any] = {
     "font.size": 8,
@@ -66,11 +65,11 @@ def looks(labels: Iterable[str]) -> dict[str, tuple[str, str]]:
     """A colour and a marker for each series."""
     labels = list(labels)
     slots = {}
-    for slot, scheme in enumerate(_USUAL):
+    for slot, scheme in enumerate(USUAL):
         if first := next((label for label in labels if label.split(",")[0] == scheme), None):
             slots[first] = slot
     others = [label for label in labels if label not in slots]
-    slots |= {label: slot for slot, label in enumerate(others, len(_USUAL))}
+    slots |= {label: slot for slot, label in enumerate(others, len(USUAL))}
     return {
         label: (COLOURS[slot % len(COLOURS)], MARKERS[slot % len(MARKERS)])
         for label, slot in slots.items()
@@ -93,7 +92,8 @@ def error_bars(spreads: Sequence[Spread], scale: float = 1) -> list[list[float]]
 def figure_with_legend(height: float, entries: Sequence[tuple[Artist, str]]) -> Figure:
     """`height` is that of the plots. The legend below them gets what room it needs."""
     labels = [fitted(label, 100, 1) for _, label in entries]
-    columns = max(1, min(len(labels), 125 // (max(map(len, labels)) + 7)))
+    widths = sorted((len(label) + 7 for label in labels), reverse=True)
+    columns = max(1, sum(total <= 115 for total in accumulate(widths)))
     figure = Figure(figsize=(WIDTH, height + 0.17 * -(-len(labels) // columns)))
     handles = [handle for handle, _ in entries]
     legend = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=columns)
