@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from netcdc.plans.verifier import verify
     from netcdc.schemes.choice import build_plan
     from netcdc.schemes.comparison import compare
+    from netcdc.sweeps import Sweep, sweep
 
 _MODULES = {
     "api": "Result run run_async",
@@ -44,6 +45,7 @@ _MODULES = {
     "plans.verifier": "verify",
     "schemes.choice": "build_plan",
     "schemes.comparison": "compare",
+    "sweeps": "Sweep sweep",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
@@ -68,6 +70,7 @@ __all__ = [
     "Setting",
     "Stage",
     "StageContext",
+    "Sweep",
     "Term",
     "Transmission",
     "WorkerLost",
@@ -82,6 +85,7 @@ __all__ = [
     "run",
     "run_async",
     "summarise",
+    "sweep",
     "unpack_arrays",
     "verify",
     "write_plan",

@@ -13,6 +13,7 @@ from netcdc.config import Config, anchor_paths, flag, override, read_config
 from netcdc.errors import InputError
 from netcdc.jobs.catalog import find_job
 from netcdc.launch.conduct import conduct
+from netcdc.launch.hostfile import with_default_workers
 from netcdc.report import Report, check_writable, write_report
 from netcdc.runtime import tasks
 from netcdc.runtime.outputs import part_name
@@ -105,7 +106,7 @@ def prepare(job: object, options: dict[str, Any]) -> Request:
         given = override(read_config(Path(str(job))), given)
         if "job" not in given:
             raise InputError(f"The config {job} names no job. Add a line like 'job: terasort'.")
-    config = Config.from_options(given)
+    config = with_default_workers(Config.from_options(given))
     _refuse_conflicts(config)
     found = find_job(config.job if named else job)
     planning = time.monotonic()

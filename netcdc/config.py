@@ -260,6 +260,8 @@ def read_config(path: Path) -> dict[str, Any]:
     options = read_yaml(path, "config")
     if not isinstance(options, dict):
         raise InputError(f"The config {path} must hold lines of 'option: value'.")
+    if {"grid", "cases", "repeats"} & {str(key).lower() for key in options}:
+        raise InputError(f"{path} describes a sweep. Use `netcdc sweep {path} --output DIR`.")
     try:
         return anchor_paths(options, path.parent.absolute())
     except InputError as error:

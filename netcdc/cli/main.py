@@ -2,7 +2,9 @@
 
 import importlib
 import os
+import signal
 import sys
+from types import FrameType
 
 import click
 
@@ -38,7 +40,14 @@ def program() -> None:
     """
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """SIGTERM cleans up as Ctrl-C does, through whichever handler the event loop has set."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
     # netcdc does no large matrix products, and idle BLAS threads cost every worker its start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

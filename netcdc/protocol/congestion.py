@@ -67,7 +67,9 @@ class Window:
         self.flight -= size
         self._since = now
 
-    def adapt(self, released: int, flight: Flight, delay: float, now: float, crowd: int = 1) -> None:
+    def adapt(
+        self, released: int, flight: Flight, delay: float, now: float, crowd: int = 1
+    ) -> None:
         """A burst that left with `flight` has just been heard of. It spent `delay` in queues,
         which about `crowd` windows share."""
         rate = flight.bytes / max(now - flight.since, delay, 1e-6)

@@ -23,6 +23,8 @@ def seated(members: Sequence[Member], replica_sets: Sequence[Sequence[int]]) -> 
 
 async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> MeshSettings:
     """Give every node its sockets and its peers' addresses. `budget` is for each one's spool."""
+    # The coordinator holds data only to recompute the job.
+    spool = Spool(budget, config.spill if config.verify == "full" else None)
     # A worker on this machine may have come by loopback, where the others cannot follow.
     host = min((member.dialled for member in crew.members), key=_is_loopback)
     ports = config.ports and (config.ports.start, config.ports.stop)
@@ -50,7 +52,7 @@ async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> Mesh
     common = {"peers": peers, "settings": settings, "budget": budget, "spill": config.spill}
     for worker in crew.alive():
         crew.members[worker].control.tell("meet", common | {"node": worker})
-    crew.attach(Node(mesh, Spool(budget, config.spill)))
+    crew.attach(Node(mesh, spool))
     return settings
 
 

@@ -30,6 +30,7 @@ class Pulse:
         if not self._pid:
             try:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 os.close(self._orders)
                 with suppress(OSError):
                     _beat(worker, orders, context, [] if lifeline is None else [lifeline])

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from netcdc.buffers import Bytes
-from netcdc.errors import RunError
+from netcdc.errors import InputError, RunError
 
 _MEMORY_SEGMENT, _DISK_SEGMENT = 8 << 20, 256 << 20
 _SMALL = 256  # Bytes that cost less to keep as they are than to track.
@@ -33,6 +33,8 @@ class Spool:
     """
 
     def __init__(self, budget: int, folder: str | None) -> None:
+        if folder and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+            raise InputError(f"--spill {folder} is not a folder that can be written to.")
         self.spilled = 0
         self._budget, self._folder = budget, folder
         self._in_memory: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()

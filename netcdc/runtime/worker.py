@@ -41,6 +41,7 @@ class Worker:
     async def serve(self, coordinator: Address, wait: float) -> None:
         """Take part in one run. Raises if it fails."""
         self._control = control = await self._join(coordinator, time.monotonic() + wait)
+        asyncio.get_running_loop().set_exception_handler(self._break_down)
         try:
             control.tell("hello", self._greeting)
             await control.closed
@@ -108,6 +109,14 @@ class Worker:
                         "Give --listen an address that this host can reach, and open its port."
                     ) from None
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    def _break_down(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """A callback that raises may have dropped data, so the run must fail and not wait."""
+        if "handle" in context and (error := context.get("exception")):
+            text = "".join(traceback.format_exception(error))
+            self._control.refuse(0, RunError(f"The worker broke down:\n{text}"))
+        else:
+            loop.default_exception_handler(context)
 
     def _handle(self, control: Control, number: int, name: str, arguments: Any) -> None:
         if name == "end":

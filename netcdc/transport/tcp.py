@@ -15,7 +15,7 @@ from netcdc.transport.tally import FRAMING, HEADERS, REPAIR, Tally
 
 MAX_HANDSHAKES = 256
 HANDSHAKE_SECONDS = 3600.0  # A busy peer is waited for; strangers are pushed out by number.
-_TCP_THIN_LINEAR_TIMEOUTS = 16
+_TCP_THIN_LINEAR_TIMEOUTS, _TCP_RTO_MAX_MS = 16, 44
 # From Linux's struct tcp_info: options, unacked, last_ack_recv, bytes_received, segs_out, segs_in,
 # min_rtt, bytes_sent and bytes_retrans.
 _TCP_INFO = struct.Struct("=5x B 18x I 28x I 68x Q I I 4x I 48x Q Q")
@@ -87,8 +87,9 @@ Made = TypeVar("Made", bound=Connection)
 
 def tune(sock: socket.socket, mtu: int | None = None) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # Without this, a few losses in a row back a quiet connection off for many seconds.
+    # Without these, a few losses in a row back a quiet connection off for many seconds.
     try_linux_option(sock, socket.IPPROTO_TCP, _TCP_THIN_LINEAR_TIMEOUTS, 1)
+    try_linux_option(sock, socket.IPPROTO_TCP, _TCP_RTO_MAX_MS, 2000)
     if mtu:  # So that loopback, whose own MTU is 64 KiB, pays the headers of a real link.
         try_linux_option(sock, socket.IPPROTO_TCP, socket.TCP_MAXSEG, mtu - 40)
 

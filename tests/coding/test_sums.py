@@ -2,7 +2,6 @@ import random
 
 import numpy as np
 import pytest
-from plans.brute import random_plan, times, undecodable
 
 from netcdc.coding import encode, solve
 from netcdc.coding.sums import STRIDE
@@ -10,6 +9,7 @@ from netcdc.fields import INVERSE, TIMES
 from netcdc.plans.plan import Term, Transmission
 from netcdc.plans.systems import compile_systems
 from netcdc.schemes import build_plan
+from plans.brute import random_plan, times, undecodable
 
 
 def reader(ivs, allowed):

@@ -4,9 +4,9 @@ import json
 import os
 
 import pytest
+
 from lab.driving import needs_netns, netcdc
 from launch.cluster import ssh_cluster
-
 from netcdc.doctor import Finding
 from netcdc.views.doctor import show_findings
 

@@ -4,15 +4,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+
 import references
 from jobs.running import run
-from references import read_table, split_records
-
 from netcdc.errors import InputError
 from netcdc.jobs.calls import Driver, call_map, call_reduce
 from netcdc.jobs.catalog import BUILT_IN, find_job
 from netcdc.jobs.job import Context, Setting
 from netcdc.jobs.sources import generated
+from references import read_table, split_records
 
 
 def records(shape, count):

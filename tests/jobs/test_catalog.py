@@ -6,9 +6,8 @@ from types import SimpleNamespace
 import cloudpickle
 import numpy as np
 import pytest
-from jobs.running import run
-from references import read_pairs
 
+from jobs.running import run
 from netcdc.buffers import as_bytes
 from netcdc.errors import InputError, JobError
 from netcdc.jobs.calls import Driver
@@ -16,6 +15,7 @@ from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Lines
 from netcdc.jobs.job import Job, Round, Setting
 from netcdc.jobs.reference import run_locally
+from references import read_pairs
 
 SETTING = Setting(1, 1, {}, None, 1 << 28)
 NOTHING = as_bytes(b"")

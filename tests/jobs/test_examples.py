@@ -1,10 +1,11 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+
 import references
 from jobs.running import run
 from references import read_pairs, read_table
-from scipy.sparse.csgraph import connected_components
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 

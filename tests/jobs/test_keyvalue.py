@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jobs.running import run
-from references import read_pairs
 
+from jobs.running import run
 from netcdc.errors import InputError, JobError
 from netcdc.jobs import codec
 from netcdc.jobs.groups import ManyValues
 from netcdc.jobs.keyvalue import Stage, chain, keyvalue
+from references import read_pairs
 
 atoms = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=3)
 keys = st.recursive(

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from references import split_records
 
 from netcdc.errors import InputError, RunError
 from netcdc.jobs import files
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Array, Lines, Records, Rows
 from netcdc.jobs.sources import generated, open_files
+from references import split_records
 
 
 @pytest.fixture(params=["copied", "in place"])

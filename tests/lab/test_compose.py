@@ -3,6 +3,7 @@ import secrets
 import subprocess
 
 import pytest
+
 from lab.driving import HERE, needs_docker, succeeds
 
 COMPOSE_FILE = HERE.parents[1] / "deploy" / "compose.yaml"

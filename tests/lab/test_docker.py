@@ -6,6 +6,7 @@ import sys
 from subprocess import PIPE
 
 import pytest
+
 from lab.driving import (
     FRAME,
     GROUP,
@@ -19,7 +20,6 @@ from lab.driving import (
     wait_for,
     wait_for_members,
 )
-
 from netcdc import __version__
 from netcdc.errors import InputError, NetworkError
 from netcdc.lab import open_lab

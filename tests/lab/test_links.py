@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+
 from lab.driving import (
     FRAME,
     GROUP,
@@ -19,7 +20,6 @@ from lab.driving import (
     wait_for,
     wait_for_members,
 )
-
 from netcdc.config import TOPOLOGIES
 from netcdc.errors import InputError
 from netcdc.lab import Counts

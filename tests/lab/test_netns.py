@@ -11,6 +11,8 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+
+import netcdc as package
 from lab.driving import (
     FRAME,
     call,
@@ -21,8 +23,6 @@ from lab.driving import (
     succeeds,
     wait_for,
 )
-
-import netcdc as package
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
 

@@ -1,8 +1,8 @@
 from dataclasses import asdict
 
 import pytest
-from lab.driving import network
 
+from lab.driving import network
 from netcdc.errors import InputError
 from netcdc.lab import Link, Network, open_lab
 from netcdc.lab.wiring import Wiring

@@ -8,10 +8,10 @@ from collections import Counter
 from subprocess import PIPE, Popen
 
 import pytest
-from lab.driving import wait_for
-from launch.cluster import MARK, NETCDC, agents, stuck_runs
 
 import netcdc
+from lab.driving import wait_for
+from launch.cluster import MARK, NETCDC, agents, stuck_runs
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper
 

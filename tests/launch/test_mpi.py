@@ -12,9 +12,9 @@ from subprocess import DEVNULL, PIPE, Popen
 
 import psutil
 import pytest
-from launch.cluster import NETCDC, finish
 
 import netcdc
+from launch.cluster import NETCDC, finish
 from netcdc.runtime.progress import JOINED
 from netcdc.transport.identity import new_token
 

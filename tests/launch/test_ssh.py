@@ -6,10 +6,10 @@ from collections import Counter
 from functools import partial
 
 import pytest
-from lab.driving import needs_netns, wait_for
-from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
 
 import netcdc
+from lab.driving import needs_netns, wait_for
+from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
 
 pytestmark = needs_netns
 

@@ -3,13 +3,13 @@ import re
 from dataclasses import replace
 
 import pytest
-from plans.brute import random_plan, undecodable
 
 from netcdc.errors import CheckError, InputError
 from netcdc.plans.plan import Plan, Term, Transmission
 from netcdc.plans.systems import MAX_UNKNOWNS, compile_systems
 from netcdc.plans.verifier import verify
 from netcdc.schemes import build_plan
+from plans.brute import random_plan, undecodable
 
 
 def blamed(plan):

@@ -5,7 +5,6 @@ from math import comb, gcd
 from pathlib import Path
 
 import pytest
-from plans.brute import undecodable
 
 from netcdc.plans import measures
 from netcdc.plans.measures import load, lower_bound
@@ -13,6 +12,7 @@ from netcdc.plans.sizes import LARGEST
 from netcdc.schemes import build_plan
 from netcdc.schemes.offers import catalogued, constructed, searched
 from netcdc.schemes.planner import budget, draft_all
+from plans.brute import undecodable
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 

@@ -1,0 +1,135 @@
+"""Running netcdc for real: as a program, and in a lab with something going wrong on cue."""
+
+import functools
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from netcdc import api
+from netcdc.errors import NetcdcError
+from netcdc.lab import Network, open_lab
+from netcdc.launch.lab import add_kernel_counts, run_on
+from netcdc.runtime import tasks
+
+NETCDC = [sys.executable, "-m", "netcdc"]
+CONFIGS = Path(__file__).parent.parent / "configs"
+TOKEN = "a token for tests, and long enough to be one"
+WITH_TOKEN = os.environ | {"NETCDC_TOKEN": TOKEN}
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        [*NETCDC, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+@contextmanager
+def started(*arguments, env=WITH_TOKEN, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*NETCDC, *map(str, arguments)], env=env, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return "{}:{}".format(*listener.getsockname())
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def marked(mark):
+    """The living processes that have `mark` in their environment."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if os.fsencode(mark) in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+def write_records(path, count, seed=0):
+    records = np.random.default_rng(seed).integers(0, 256, (count, 100), np.uint8)
+    records.tofile(path)
+    return records
+
+
+def sorted_bytes(records):
+    """By Python's own sort. Random keys do not repeat, so the order is unique."""
+    data = records.tobytes()
+    return b"".join(sorted(data[start : start + 100] for start in range(0, len(data), 100)))
+
+
+def read_output(folder):
+    assert (folder / "_SUCCESS").exists()
+    return b"".join(path.read_bytes() for path in sorted(folder.glob("part-*")))
+
+
+@functools.cache
+def _why_no_lab():
+    try:
+        request = api.prepare("terasort", {"lab": "netns", "loss": "1%"})
+        with open_lab("netns", Network.from_config(request.config, 1)):
+            return None
+    except NetcdcError as error:
+        return str(error)
+
+
+def require_lab():
+    if reason := _why_no_lab():
+        pytest.skip(reason)
+
+
+def run_in_lab(
+    job, *, before=None, fault=None, cue="map and shuffle", done=0, after=0.0, **options
+):
+    """The report of a run in the namespace lab.
+
+    `before(lab)` changes the network first. `fault(lab, workers)` strikes `after` seconds from the
+    moment when `done` steps of the phase `cue` are through.
+    """
+    require_lab()
+    request = api.prepare(job, {"lab": "netns", **options})
+    network = Network.from_config(request.config, request.choice.plan.workers)
+    with open_lab("netns", network) as lab:
+        workers, timers = [], []
+
+        def progress(step):
+            if fault and not timers and cue in step.phase and step.done >= done:
+                timers.append(threading.Timer(after, fault, (lab, workers)))
+                timers[0].start()
+
+        if before:
+            before(lab)
+        counted = lab.count()
+        try:
+            report = tasks.run(run_on(lab, request, progress, workers.extend))
+        finally:
+            for timer in timers:
+                timer.cancel()
+                timer.join()
+        if not before and not fault:
+            add_kernel_counts(report, request.config, network, lab.count() - counted)
+    return report
+
+
+def filter_at(lab, host, match, action="drop"):
+    """Apply an nftables action to the matching packets that arrive at a host."""
+    chain = f"chain input {{ type filter hook prerouting priority 0; {match} {action}; }}"
+    lab.run(host, ["nft", "-f", "-"], f"table ip test {{ {chain}; }}\n")

@@ -1,0 +1,180 @@
+"""Runs on lab networks: the ledger against the kernel, and networks as they are."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import netcdc
+from harness import (
+    cli,
+    filter_at,
+    read_output,
+    require_lab,
+    run_in_lab,
+    sorted_bytes,
+    write_records,
+)
+from netcdc.lab import SWITCH
+from netcdc.report import wire_total
+
+MULTICAST = "ip daddr 239.0.0.0/8"
+CHECKED = {"records": 100_000, "verify": "full"}
+
+
+def served_over_tcp(report):
+    return {row["receiver"] for row in report["network"]["over_tcp"]}
+
+
+@pytest.mark.parametrize("loss", ["0%", "2%"])
+@pytest.mark.parametrize("transport", ["multicast", "fanout"])
+@pytest.mark.parametrize("topology", ["shared", "uplink", "switched"])
+def test_the_kernel_and_the_ledger_agree(tmp_path, topology, transport, loss):
+    records = write_records(tmp_path / "in", 40_000)
+    report = run_in_lab(
+        "terasort", input=tmp_path / "in", output=tmp_path / "out", design="ag:2,2",
+        topology=topology, rate="500mbit", transport=transport, loss=loss,
+    )  # fmt: skip
+    assert report["bytes"]["kernel"] == pytest.approx(wire_total(report), rel=0.02)
+    assert report["transport"] == transport
+    assert loss == "0%" or report["bytes"]["shuffle"]["repair"] > 0
+    assert read_output(tmp_path / "out") == sorted_bytes(records)
+
+
+def test_coding_halves_the_bytes_that_the_kernel_counts():
+    require_lab()
+    kernel = {
+        scheme: netcdc.run("terasort", records=1e6, scheme=scheme, lab="netns", fetch=False).report[
+            "bytes"
+        ]["kernel"]
+        for scheme in ("design", "uncoded-multicast", "uncoded-unicast")
+    }
+    assert kernel["design"] <= 0.51 * kernel["uncoded-multicast"]
+    assert kernel["design"] <= 0.26 * kernel["uncoded-unicast"]
+
+
+def test_a_capture_holds_no_input_text(tmp_path):
+    require_lab()
+    (tmp_path / "in").write_text("confidential words on every line\n" * 20_000)
+    arguments = "run wordcount --input in --output out --lab netns --rate 1G --pcap run.pcap --json"
+    done = cli(*arguments.split(), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["lab"]["link_limit"] > 0
+    assert b"confidential\t20000\n" in read_output(tmp_path / "out")
+    capture = (tmp_path / "run.pcap").read_bytes()
+    assert len(capture) > (tmp_path / "in").stat().st_size
+    assert b"confidential" not in capture
+
+
+def test_thirty_percent_loss():
+    report = run_in_lab("terasort", loss="30%", design="ag:2,2", records=10_000, verify="full")
+    counts = report["bytes"]["shuffle"]
+    assert report["lost_workers"] == []
+    assert 0.3 < counts["repair"] / counts["payload"] < 1.2
+
+
+def test_a_receiver_stopped_for_three_seconds():
+    def pause(lab, workers):
+        workers[2].send_signal(signal.SIGSTOP)
+        time.sleep(3)
+        workers[2].send_signal(signal.SIGCONT)
+
+    report = run_in_lab("terasort", rate="100mbit", waves=4, fault=pause, done=1, **CHECKED)
+    assert report["seconds"]["job"] > 2.9
+    assert (report["transport"], report["lost_workers"]) == ("multicast", [])
+    assert report["bytes"]["shuffle"]["repair"] < 0.05 * report["bytes"]["shuffle"]["payload"]
+
+
+def test_a_worker_that_multicast_does_not_reach_is_served_over_tcp():
+    report = run_in_lab("terasort", before=lambda lab: filter_at(lab, 4, MULTICAST), **CHECKED)
+    assert (report["transport"], served_over_tcp(report)) == ("mixed", {4})
+    assert "does not reach" in report["transport_reason"]
+    counts = report["bytes"]["shuffle"]
+    assert counts["copies"] / counts["payload"] == pytest.approx(12 / 21, rel=0.1)
+
+
+def test_multicast_that_was_asked_for_is_never_replaced():
+    with pytest.raises(netcdc.NetworkError, match=r"to worker 4 .*--transport auto"):
+        blocked = {"before": lambda lab: filter_at(lab, 4, MULTICAST), "transport": "multicast"}
+        run_in_lab("terasort", records=100, **blocked)
+
+
+def test_multicast_stops_in_mid_run():
+    def cut(lab, workers):
+        filter_at(lab, 4, MULTICAST)
+
+    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=cut, done=1, **CHECKED)
+    assert (report["transport"], served_over_tcp(report)) == ("mixed", {4})
+    assert "stopped reaching" in report["transport_reason"]
+
+
+def test_multicast_that_is_much_slower_than_unicast():
+    def slow_lane(lab):
+        commands = """
+            qdisc replace dev port4 root handle 1: htb default 1
+            class add dev port4 parent 1: classid 1:1 htb rate 10gbit quantum 60000
+            class add dev port4 parent 1: classid 1:2 htb rate 1mbit
+            filter add dev port4 parent 1: protocol ip u32 match ip dst 239.0.0.0/8 flowid 1:2
+        """
+        lab.run(SWITCH, ["tc", "-batch", "-"], commands.strip())
+
+    report = run_in_lab("terasort", before=slow_lane, topology="switched", rate="1G", **CHECKED)
+    assert (report["transport"], served_over_tcp(report)) == ("mixed", {4})
+    assert "slower than unicast" in report["transport_reason"]
+
+
+def test_a_host_with_a_smaller_mtu_sets_the_size_for_all():
+    def shrink(lab):
+        lab.run(3, ["ip", "link", "set", "eth0", "mtu", "1200"])
+
+    report = run_in_lab("terasort", before=shrink, **CHECKED)
+    assert (report["transport"], report["network"]["mtu"]) == ("multicast", 1200)
+
+
+def test_a_path_that_silently_drops_large_datagrams():
+    def narrow(lab):
+        filter_at(lab, 3, "meta l4proto udp ip length > 1300")
+
+    assert served_over_tcp(run_in_lab("terasort", before=narrow, **CHECKED)) == {3}
+
+
+def test_a_second_interface_with_the_multicast_route_is_not_used():
+    def decoy(lab):
+        commands = """
+            link add decoy type veth peer name nowhere
+            address add 10.78.0.1/24 dev decoy
+            link set decoy up
+            link set nowhere up
+            route add 239.0.0.0/8 dev decoy
+        """
+        for host in (0, 1):
+            lab.run(host, ["ip", "-batch", "-"], commands.strip())
+
+    assert run_in_lab("terasort", before=decoy, **CHECKED)["transport"] == "multicast"
+
+
+def test_a_firewall_that_opens_only_a_range_of_ports():
+    def firewall(lab):
+        for host in range(7):
+            filter_at(lab, host, "meta l4proto { tcp, udp } th dport != 7100-7101 th sport != 7000")
+
+    report = run_in_lab("terasort", before=firewall, ports="7100-7101", **CHECKED)
+    assert report["transport"] == "multicast"
+
+
+def test_strangers_and_false_datagrams_are_counted_and_change_nothing():
+    def harass(lab, workers):
+        script = Path(__file__).with_name("stranger.py")
+        targets = [f"{lab.address(0)}:7100", f"{lab.address(7)}:7000"]
+        stranger = lab.spawn(1, [sys.executable, str(script), *targets], stderr=subprocess.PIPE)
+        assert stranger.communicate()[1] == b""
+
+    report = run_in_lab("terasort", rate="20mbit", ports="7100-7101", fault=harass, **CHECKED)
+    assert report["lost_workers"] == []
+    assert report["network"]["rejected_datagrams"] >= 100
+    assert report["network"]["rejected_connections"] >= 2 * (300 - 256)
+    assert report["bytes"]["shuffle"]["repair"] > 0

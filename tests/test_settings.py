@@ -1,0 +1,91 @@
+import pytest
+
+import netcdc
+from netcdc import quantities
+from netcdc.config import Config, override, read_config
+from netcdc.errors import InputError
+from netcdc.runtime.seating import seat
+
+
+@pytest.mark.parametrize(
+    ("read", "texts", "value"),
+    [
+        (quantities.count, ["1000000", "1e6", "1_000_000", "1,000,000", " 1.0E6 ", 1e6], 10**6),
+        (quantities.rate, ["100mbit", "100 Mbps", "100M", "0.1G", "100Mbit/s", "12.5MB/s"], 10**8),
+        (quantities.size, ["256MiB", "256 mib", "256M", "0.25GiB", 2**28], 2**28),
+        (quantities.size, ["2GB", "2000 mb"], 2 * 10**9),
+        (quantities.share, ["1%", "1 %", "0.01"], 0.01),
+        (quantities.seconds, ["5ms", "0.005 s", "5000us"], 0.005),
+    ],
+)
+def test_quantities_as_people_write_them(read, texts, value):
+    assert [read(text) for text in texts] == [value] * len(texts)
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "cause"),
+    [
+        ("rate", "100mbps", "bits or bytes"),
+        ("rate", "100", "needs a unit"),
+        ("loss", "1", "percentage"),
+        ("delay", "5", "needs a unit"),
+        ("records", "1,000", "write it like"),
+        ("records", "1.5", "whole number"),
+        ("workers", "0", "at least 1"),
+        ("encoding", "rot13", "text encoding"),
+        ("listen", "7000x", "HOST:PORT"),
+        ("tranport", "auto", "Did you mean 'transport'"),
+    ],
+)
+def test_ambiguous_and_bad_values_name_their_cause(option, text, cause):
+    with pytest.raises(InputError, match=cause):
+        Config.from_options({option: text})
+
+
+def test_a_config_saved_on_windows_reads_like_a_clean_one(tmp_path):
+    clean, windows = tmp_path / "clean.yaml", tmp_path / "windows.yaml"
+    clean.write_text("job: terasort\nrecords: 1000000\nshared-fs: true\nseed: 10\noutput: out\n")
+    text = "\ufeffJob: terasort\r\n\r\nRECORDS: 1e6\r\nshared_fs: Yes\r\nseed: 010\r\noutput: out"
+    windows.write_bytes(text.encode())
+    config = Config.from_options(read_config(windows))
+    assert config == Config.from_options(read_config(clean))
+    assert config.output == str(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seed: 1\nseed: 2\n", "line 2 repeats 'seed'"),
+        ("shared-fs: no\nshared_fs: yes\n", "given twice"),
+        ("- terasort\n", "option: value"),
+        ("seed: " + "[" * 5000, "nests deeper"),
+        ("a: &a [x, x]\nparam: {b: [*a, *a]}\n", "Unknown option 'a'"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_config_is_refused(tmp_path, text, cause):
+    (tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_config(tmp_path / "bad.yaml")
+
+
+def test_flags_override_a_config_and_its_alternatives():
+    base = {"records": "5", "seed": "1", "param": {"a": "1", "b": "1"}}
+    merged = override(base, {"input": ["book.txt"], "param": ["b=2"]})
+    assert merged == {"input": ["book.txt"], "seed": "1", "param": {"a": "1", "b": "2"}}
+
+
+def test_every_public_name_loads():
+    assert all(getattr(netcdc, name).__name__ == name for name in netcdc.__all__)
+
+
+def test_replicas_are_seated_on_different_machines():
+    plan = netcdc.build_plan(scheme="hypercube", workers=9, replicas=3)
+    machines = [f"host{process % 3}" for process in range(9)]
+    order = seat([None] * 9, machines, [[w * 4 % 9 for w in holders] for holders in plan.files])
+    assert sorted(order) == list(range(9))
+    assert all(len({machines[order[w * 4 % 9]] for w in holders}) == 3 for holders in plan.files)
+
+
+def test_a_worker_gets_the_seat_that_it_asks_for():
+    assert seat([2, None, 0], ["a", "b", "c"], []) == [2, 1, 0]
