@@ -16,9 +16,10 @@ QUEUE_BYTES = 8_000
 QUEUE_SECONDS = 0.004  # Fast flows queue more, to ride out a process that is not scheduled.
 # Losses that chance seldom explains: at 5% random loss, about one frame in a thousand shows them.
 _OVERFLOW_RUN, _OVERFLOW_LOSSES, _OVERFLOW_WITNESSES = 4, 9, 4
-_FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 6, 2
+_FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 10, 2
 _FULL_ALLOWANCES = 8  # More windows than this at one receiver divide that many allowances.
 _GAIN = 0.3  # Of the way to its target, that a window moves in a round trip. More oscillates.
+_FIRST_GAIN = 0.6
 _LEAST_SHARE = 1 / 16
 _REGROWTH_BYTES = 16e6  # Sent without overflow, to win back the whole allowance.
 
@@ -52,6 +53,8 @@ class Window:
         self.allowance = float(QUEUE_BYTES)
         self.limit = math.inf  # The receiver's credit.
         self._since = 0.0
+        self._bytes = self._seconds = 0.0  # Smoothed apart, so that stalls weigh in the rate.
+        self._starting = True  # Until a queue is first seen.
         self._least = _LEAST_DATAGRAMS * datagram
         self._share = 1.0  # Of the full allowance, as far as the queue has room for it.
         self._doubles_below = math.inf
@@ -72,24 +75,27 @@ class Window:
     ) -> None:
         """A burst that left with `flight` has just been heard of. It spent `delay` in queues,
         which about `crowd` windows share."""
-        rate = flight.bytes / max(now - flight.since, delay, 1e-6)
+        self._bytes += (flight.bytes - self._bytes) / 4
+        self._seconds += (max(now - flight.since, delay, 1e-6) - self._seconds) / 4
+        rate = self._bytes / self._seconds
         fixed = QUEUE_BYTES * min(1.0, _FULL_ALLOWANCES / crowd)
         self.allowance = (fixed + rate * QUEUE_SECONDS) * self._share
         spare = self.allowance - rate * delay
+        empty = spare > self.allowance * 0.9
+        self._starting &= empty
         if spare < 0:
             target = min(self.size, flight.bytes) + spare
         else:
-            empty = spare > self.allowance * 0.9
             target = max(self.size + spare, min(3 * self.size, self._doubles_below) if empty else 0)
             target = min(target, max(self.size, 4 * flight.bytes))  # Only a window in use grows.
         round_trips = min(1.0, released / self.size)
-        self._resize(self.size + (target - self.size) * round_trips * _GAIN)
+        self._resize(self.size + (target - self.size) * round_trips * (_FIRST_GAIN if self._starting else _GAIN))
         self._share = min(1.0, self._share + released / _REGROWTH_BYTES)
         self._doubles_below *= 1 + round_trips / 50
 
     def overflowed(self, sent_at: float, now: float) -> None:
         if sent_at > self._cut_at:  # Losses from before the last cut have been answered.
-            self._cut_at = now
+            self._cut_at, self._starting = now, False
             self._share = max(_LEAST_SHARE, self._share * 0.6)
             self._resize(self.size * 0.7)
             self._doubles_below = self.size

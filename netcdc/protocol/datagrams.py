@@ -22,6 +22,7 @@ _HEADER = struct.Struct(">BHB HHI HI")
 HEADER_BYTES = _HEADER.size
 _EXT16, _EXT_PREFIX = 0xC8, 4
 _TYPE_AT, _INDEX_AT = 3, HEADER_BYTES - 1
+_COUNTING = bytes(range(256))
 
 IP_UDP_BYTES = 28
 MAX_BATCH_BYTES = 65507  # The most that one segmented send may carry.
@@ -79,7 +80,7 @@ class BatchWriter:
         self._size = geometry.datagram
         self._rows = np.zeros((geometry.fragments, self._size), np.uint8)
         self._flat = self._rows.reshape(-1).data
-        self._indices = np.arange(geometry.fragments, dtype=np.uint8)
+        self._indices = np.frombuffer(_COUNTING, np.uint8)
         self._count = 0
 
     def add(
@@ -116,19 +117,19 @@ def read_batch(batch: Bytes, segment: int, geometry: Geometry) -> list[Run]:
     last = (count - 1) * segment
     if len(batch) - last < HEADER_BYTES or segment > geometry.datagram:
         raise Malformed("a datagram of impossible size")
-    first_marker, _, kind, channel, stamp, sequence, high, low = _HEADER.unpack_from(batch.data)
+    data = batch.data
+    marker, _, kind, channel, stamp, sequence, high, low = _HEADER.unpack_from(data)
     if count > 1:
-        # The last eight bytes of the headers count up by one exactly when the batch is one run.
-        words = np.ndarray(count, ">u8", batch.data, HEADER_BYTES - 8, (segment,)).tolist()
-        if (
-            segment != geometry.datagram
-            or words != list(range(words[0], words[0] + count))
-            or batch[_TYPE_AT:last:segment].tobytes() != bytes(count - 1)
+        _, _, kind, last_channel, stamp, last_sequence, _, _ = _HEADER.unpack_from(data, last)
+        if not (
+            (segment, last_channel, last_sequence) == (geometry.datagram, channel, sequence)
+            and kind < REPAIR
+            and batch[_INDEX_AT::segment].tobytes() == _COUNTING[low : low + count]
+            and batch[_TYPE_AT:last:segment].tobytes() == bytes(count - 1)
         ):
             singles = (batch[start : start + segment] for start in range(0, len(batch), segment))
             return [run for single in singles for run in read_batch(single, segment, geometry)]
-        _, _, kind, _, stamp, *_ = _HEADER.unpack_from(batch.data, last)
-    if first_marker != _EXT16:
+    if marker != _EXT16:
         raise Malformed("not a datagram")
     whole = len(batch) // geometry.datagram * geometry.datagram
     rows = batch[:whole].reshape(-1, geometry.datagram)[:, HEADER_BYTES:]

@@ -178,8 +178,9 @@ class Sender:
         channel = min(candidates, key=lambda channel: channel.turn, default=None)
         if channel is None:
             return None
-        windows = [self._near, *(member.path.window for member in channel.members.values())]
-        quantum = min(min(window.size / 2, window.allowance) for window in windows)
+        # Half a window, so that the next burst can leave while this one's report is on its way.
+        least = min([member.path.window.size for member in channel.members.values()])
+        quantum = min(least / 2, self._near.size / 2, self._near.allowance)
         most = min(self._geometry.fragments, int(quantum) // self._geometry.datagram + 1)
         if channel.out.has_repairs:
             kind, payload, unused = REPAIR, 0, 0

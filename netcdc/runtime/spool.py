@@ -5,8 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import deque
 from typing import IO
 
 import numpy as np
@@ -14,72 +13,74 @@ import numpy as np
 from netcdc.buffers import Bytes
 from netcdc.errors import InputError, RunError
 
-_MEMORY_SEGMENT, _DISK_SEGMENT = 8 << 20, 256 << 20
-_SMALL = 256  # Bytes that cost less to keep as they are than to track.
+_SEGMENT_BYTES = 256 << 20
+_SMALL = 256  # Bytes that cost less to keep than to track.
 _ALIGNMENT = 16  # So that a job may view a buffer as any dtype at full speed.
 
 
-@dataclass
-class _Segment:
-    memory: mmap.mmap
-    file: IO[bytes] | None = None
-    used: int = 0
-
-
 class Spool:
-    """Copies buffers into large segments. A segment is freed when its last buffer is dropped.
+    """Memory and disk are given back when the last view of a buffer is dropped.
 
     Spill files have no name, so the system removes them however the process ends.
     """
+
+    _file: IO[bytes]
 
     def __init__(self, budget: int, folder: str | None) -> None:
         if folder and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise InputError(f"--spill {folder} is not a folder that can be written to.")
         self.spilled = 0
-        self._budget, self._folder = budget, folder
-        self._in_memory: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-        self._segment: _Segment | None = None
+        self._room, self._folder = budget, folder
+        self._freed: deque[int] = deque()  # Any thread may add to it, even while the lock is held.
+        self._segment: mmap.mmap | None = None
+        self._end = 0
         self._lock = threading.Lock()
 
     def hold(self, buffer: Bytes) -> Bytes:
-        size = len(buffer)
-        if size <= _SMALL:
+        """The same bytes, in a place where they may stay."""
+        if len(buffer) <= _SMALL:
             return buffer.copy()
+        with self._lock:
+            while self._freed:
+                self._room += self._freed.pop()
+            if len(buffer) > self._room:
+                return self._spill(buffer)
+            if (owner := _sole_owner(buffer)) is None:
+                owner = buffer = buffer.copy()
+            self._room -= owner.nbytes
+        weakref.finalize(owner, self._freed.append, owner.nbytes).atexit = False
+        return buffer
+
+    def _spill(self, buffer: Bytes) -> Bytes:
+        size = len(buffer)
         try:
-            with self._lock:
-                segment = self._segment
-                if segment is None or segment.used + size > len(segment.memory):
-                    segment = self._segment = self._new_segment(size)
-                start = segment.used
-                segment.used += -(-size // _ALIGNMENT) * _ALIGNMENT
-                held = np.frombuffer(segment.memory, np.uint8, size, start)
-                if segment.file:
-                    # Written, not stored through the map: a full disk is then an error, not SIGBUS.
-                    segment.file.seek(start)
-                    segment.file.write(buffer.data)
-                    segment.file.flush()
-                    self.spilled += size
-                    return held
+            if self._segment is None or self._end + size > len(self._segment):
+                self._segment = self._new_segment(max(size, _SEGMENT_BYTES))
+            # Written, not stored through the map: a full disk is then an error, and not SIGBUS.
+            self._file.seek(start := self._end)
+            self._file.write(buffer.data)
+            self._file.flush()
         except OSError as error:
-            folder = self._folder or tempfile.gettempdir()
             raise RunError(
-                f"Cannot spill to {folder}: {error.strerror}. "
+                f"Cannot spill to {self._folder or tempfile.gettempdir()}: {error.strerror}. "
                 "Free some space there, choose another folder with --spill, or raise --memory."
             ) from None
-        held[:] = buffer
-        return held
+        self._end += -(-size // _ALIGNMENT) * _ALIGNMENT
+        self.spilled += size
+        return np.frombuffer(self._segment, np.uint8, size, start)
 
-    def _new_segment(self, size: int) -> _Segment:
-        if self._segment and self._segment.file:
-            self._segment.file.close()
-        self._segment = None
-        length = max(size, _MEMORY_SEGMENT)
-        if sum(map(len, self._in_memory)) + length <= self._budget:
-            memory = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
-            with suppress(AttributeError, OSError):  # Page faults cost more than the copy does.
-                memory.madvise(mmap.MADV_HUGEPAGE)
-            self._in_memory.add(memory)
-            return _Segment(memory)
-        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-        os.truncate(file.fileno(), length := max(size, _DISK_SEGMENT))
-        return _Segment(mmap.mmap(file.fileno(), length, prot=mmap.PROT_READ), file)
+    def _new_segment(self, length: int) -> mmap.mmap:
+        if self._segment is not None:
+            self._file.close()  # Its map keeps it.
+        self._file, self._end = tempfile.TemporaryFile(dir=self._folder), 0  # noqa: SIM115
+        os.truncate(self._file.fileno(), length)
+        return mmap.mmap(self._file.fileno(), length, prot=mmap.PROT_READ)
+
+
+def _sole_owner(buffer: Bytes) -> Bytes | None:
+    """The array whose memory `buffer` is, unless keeping that would waste much of it."""
+    owner = buffer if buffer.base is None else buffer.base
+    if isinstance(owner, np.ndarray) and owner.flags.owndata:
+        aligned = not buffer.ctypes.data % _ALIGNMENT
+        return owner if aligned and owner.nbytes <= len(buffer) * 9 / 8 else None
+    return None

@@ -55,7 +55,7 @@ def _off_loop(
 def _yield_to_sockets() -> None:
     if sockets.LINUX:  # Where a thread has a priority of its own.
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 5)
 
 
 class Work(Node):
