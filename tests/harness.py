@@ -124,7 +124,7 @@ def run_in_lab(
             for timer in timers:
                 timer.cancel()
                 timer.join()
-        if not before and not fault:
+        if report["lost_workers"] or not (before or fault):
             add_kernel_counts(report, request.config, network, lab.count() - counted)
     return report
 

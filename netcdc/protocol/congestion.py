@@ -17,7 +17,6 @@ QUEUE_SECONDS = 0.004  # Fast flows queue more, to ride out a process that is no
 # Losses that chance seldom explains: at 5% random loss, about one frame in a thousand shows them.
 _OVERFLOW_RUN, _OVERFLOW_LOSSES, _OVERFLOW_WITNESSES = 4, 9, 4
 _FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 10, 2
-_FULL_ALLOWANCES = 8  # More windows than this at one receiver divide that many allowances.
 _GAIN = 0.3  # Of the way to its target, that a window moves in a round trip. More oscillates.
 _FIRST_GAIN = 0.6
 _LEAST_SHARE = 1 / 16
@@ -71,15 +70,16 @@ class Window:
         self._since = now
 
     def adapt(
-        self, released: int, flight: Flight, delay: float, now: float, crowd: int = 1
+        self, released: int, flight: Flight, delay: float, now: float, weight: float = 1.0
     ) -> None:
-        """A burst that left with `flight` has just been heard of. It spent `delay` in queues,
-        which about `crowd` windows share."""
+        """A burst that left with `flight` has just been heard of, and spent `delay` in queues.
+
+        `weight` scales the allowance.
+        """
         self._bytes += (flight.bytes - self._bytes) / 4
         self._seconds += (max(now - flight.since, delay, 1e-6) - self._seconds) / 4
         rate = self._bytes / self._seconds
-        fixed = QUEUE_BYTES * min(1.0, _FULL_ALLOWANCES / crowd)
-        self.allowance = (fixed + rate * QUEUE_SECONDS) * self._share
+        self.allowance = (QUEUE_BYTES + rate * QUEUE_SECONDS) * self._share * weight
         spare = self.allowance - rate * delay
         empty = spare > self.allowance * 0.9
         self._starting &= empty

@@ -25,6 +25,7 @@ from netcdc.protocol.sealing import Seal
 INTERLEAVED = 12  # Channels served in turn. Later ones wait, so that early messages finish early.
 REPORT_BYTES = 192_000  # The most that a receiver gets between reports.
 MAX_POLL_GAP = 0.1
+_FULL_ALLOWANCES = 8  # With more peers than this, their far windows divide that many allowances.
 _SILENT_ASKS = 6
 _TIMER_GRAIN = 0.002  # Timers are this coarse, so pacing lets this much go at once.
 
@@ -231,12 +232,12 @@ class Sender:
             there = (report.clock - held) / 1e6 - sent.at
             path.delays.measure(there, max(0.0, arrived - sent.at - held / 1e6), now - sent.at)
             delay = path.delays.queueing
-            # What the first receiver to report this burst saw, all of them may have seen.
-            own = delay if sent.first_delay is None else max(0.0, delay - sent.first_delay)
-            released, crowd = far_before - path.window.flight, len(self._paths)
-            path.window.adapt(released, sent.far[receiver], own, now, crowd)
+            own, weight = delay, min(1.0, _FULL_ALLOWANCES / len(self._paths))
             if sent.first_delay is None:
                 sent.first_delay = delay
+            else:  # The near window answers for the delay that the quickest receiver saw too.
+                own, weight = max(0.0, delay - sent.first_delay), weight / 2
+            path.window.adapt(far_before - path.window.flight, sent.far[receiver], own, now, weight)
             if sent.in_all > near_before:
                 self._near_delay, self._near_elapsed = delay, path.delays.elapsed
                 self._near.adapt(self._passed - near_before, sent.near, delay, now)
