@@ -20,8 +20,6 @@ export NETCDC_TOKEN_FILE
 trap 'rm -f "$NETCDC_TOKEN_FILE"; kill "${workers-}" 2>/dev/null || true' EXIT
 netcdc token >"$NETCDC_TOKEN_FILE"
 
-# Replicas must agree, and the order of a set follows the hash seed.
-export PYTHONHASHSEED=0
 # Jobs that share a node need different ports.
 coordinator=$SLURMD_NODENAME:${NETCDC_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
 

@@ -1,5 +1,6 @@
 """netcdc worker"""
 
+import os
 import sys
 
 import click
@@ -23,6 +24,14 @@ def command(coordinator: str, stay: bool, processes: int, index: int | None, man
     Example:
       netcdc worker head.example.org:7000 --stay
     """
+    if not managed and "PYTHONHASHSEED" not in os.environ:
+        # Replicas must agree, and the order of a set follows a seed that is fixed at start-up.
+        os.execve(
+            sys.executable,
+            [sys.executable, *sys.orig_argv[1:]],
+            os.environ | {"PYTHONHASHSEED": "0"},
+        )
+
     from netcdc.runtime import process
     from netcdc.transport.identity import token_from_environment
 

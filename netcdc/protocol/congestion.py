@@ -89,7 +89,10 @@ class Window:
             target = max(self.size + spare, min(3 * self.size, self._doubles_below) if empty else 0)
             target = min(target, max(self.size, 4 * flight.bytes))  # Only a window in use grows.
         round_trips = min(1.0, released / self.size)
-        self._resize(self.size + (target - self.size) * round_trips * (_FIRST_GAIN if self._starting else _GAIN))
+        self._resize(
+            self.size
+            + (target - self.size) * round_trips * (_FIRST_GAIN if self._starting else _GAIN)
+        )
         self._share = min(1.0, self._share + released / _REGROWTH_BYTES)
         self._doubles_below *= 1 + round_trips / 50
 

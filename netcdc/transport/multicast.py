@@ -5,7 +5,7 @@ import ipaddress
 import math
 import socket
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -102,8 +102,10 @@ class Multicast:
                 self._join(group)
         # Every socket has the same size of buffer, shared by the senders that reach it.
         usable = int(self.facts["buffer"] * _USABLE_BUFFER)
-        for senders in sorted(self._sharers.values(), key=len):
-            self._receiver.credits.update(dict.fromkeys(senders, usable // len(senders)))
+        credits = Counter[int]()
+        for senders in filter(None, self._sharers.values()):
+            credits.update(dict.fromkeys(senders, usable // len(senders)))
+        self._receiver.credits = {sender: min(each, usable) for sender, each in credits.items()}
 
     def accept(self, sender: int, frame: Frame) -> bool:
         return self._receiver.accept(sender, frame)

@@ -5,13 +5,14 @@ import io
 import json
 import random
 from collections import Counter
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 import netcdc
 import references
-from harness import CONFIGS, cli, free_address, started
+from harness import CONFIGS, WITH_TOKEN, cli, free_address, started
 
 
 @references.needs_gcide
@@ -89,10 +90,12 @@ def test_workers_with_different_hash_seeds_agree(tmp_path):
     address = free_address()
     run = ("run", "job.py", "--input", "in", "--encoding", "utf-16", "--output", "out")
     options = ("--param", "weight=5", "--workers", 3, "--replicas", 2, "--listen", address)
-    with started(*run, *options, cwd=tmp_path) as coordinator:
-        with started("worker", address) as a, started("worker", address) as b:
-            with started("worker", address) as c:
-                assert [process.wait() for process in (coordinator, a, b, c)] == [0] * 4
+    with ExitStack() as stack:
+        processes = [stack.enter_context(started(*run, *options, cwd=tmp_path))]
+        for seed in "123":
+            environment = WITH_TOKEN | {"PYTHONHASHSEED": seed}
+            processes.append(stack.enter_context(started("worker", address, env=environment)))
+        assert [process.wait() for process in processes] == [0] * 4
     parts = [path.read_bytes() for path in (tmp_path / "out").glob("part-*")]
     assert sorted(references.read_pairs(parts)) == [("one", 50), ("three", 150), ("two", 100)]
 
