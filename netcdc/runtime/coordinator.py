@@ -97,7 +97,7 @@ class Coordinator:
             await crew.ask_all("commit_output")
             rounds.require_reducers()
         if self._folder:
-            self._folder.commit()
+            self._folder.commit({q: result.size for q, result in enumerate(rounds.results)})
         network = {"mtu": settings.mtu, "groups": courier.groups}
         return write_up(self._request, crew, lobby, ledger, rounds, self._input.size, network)
 

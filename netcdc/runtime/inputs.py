@@ -89,10 +89,11 @@ class _ReadByHolders(AtCoordinator):
     async def place(self, bundle: str, wave: int, waves: int) -> None:
         files = len(self._plan.files)
         common = {"bundle": bundle, "count": waves * files, "origin": None}
-        await self._crew.ask_each("read", {
-            worker: common | {"slices": [(n, wave * files + n) for n in files_of(self._plan, worker)]}
-            for worker in self._crew.alive()
-        })  # fmt: skip
+        requests = {}
+        for worker in self._crew.alive():
+            slices = [(file, wave * files + file) for file in files_of(self._plan, worker)]
+            requests[worker] = common | {"slices": slices}
+        await self._crew.ask_each("read", requests)
 
 
 class _Sent(AtCoordinator):

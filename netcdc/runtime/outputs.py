@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -71,8 +71,12 @@ class OutputFolder:
         except OSError as error:
             raise InputError(f"Cannot use {path} as the output folder: {error.strerror}.") from None
 
-    def commit(self) -> None:
+    def commit(self, sizes: Mapping[int, int]) -> None:
+        """`sizes` has each function's, because other hosts may have written the parts."""
         with _writing(self.path):
+            for function, size in sizes.items():
+                if (self.staging / part_name(function)).stat().st_size != size:
+                    raise RunError(f"{part_name(function)} is not whole in {self.path}. Run again.")
             (self.path / SUCCESS).unlink(missing_ok=True)
             for old in parts_in(self.path):
                 old.unlink()

@@ -90,7 +90,9 @@ class Rounds:
             self._shuffle.require(f"Function {function}", self._plan.functions[function])
             worker = self._crew.alive(self._plan.functions[function])[0]
             request = self._pieces | {"functions": [function], "keep": [function]}
-            await self._crew.ask_each("reduce", {worker: request})
+            for [again], _ in (await self._crew.ask_each("reduce", {worker: request})).values():
+                if Reduced(*again) != self.results[function]:
+                    raise CheckError(f"Function {function} gave another result when reduced again.")
             self._keepers[function] = [worker]
         return keepers[0]
 

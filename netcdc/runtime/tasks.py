@@ -17,7 +17,14 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     except ImportError:
         return asyncio.run(main)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.get_loop().set_exception_handler(log_unexpected)
         return runner.run(main)
+
+
+def log_unexpected(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # uvloop complains when a handshake that was given up, with a lost peer, then fails.
+    if not ("future" in context and isinstance(context.get("exception"), ConnectionError)):
+        loop.default_exception_handler(context)
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -164,7 +164,8 @@ class Work(Node):
                 size, digest = self._store(function, blocks, function in keep)
                 handover = self._hand_over(context, function, moves) if not self._round.last else ()
                 results.append((size, digest, msgpack.packb(context.note), *handover))
-                self._statics[function] = context.static
+                if self._round.finish or not self._round.last:  # Else it may be reduced again.
+                    self._statics[function] = context.static
         return results
 
     @_off_loop
@@ -197,7 +198,7 @@ class Work(Node):
         assert self._folder
         for function in self._functions:
             outputs.write_part(self._folder.staging, function, self._parts[function])
-        self._folder.commit()
+        self._folder.commit({q: sum(map(len, self._parts[q])) for q in self._functions})
 
     async def account(self) -> dict[str, Any]:
         account = await super().account()

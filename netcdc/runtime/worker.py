@@ -10,6 +10,7 @@ from netcdc.errors import NetcdcError, NetworkError, RunError
 from netcdc.runtime.greeting import Greeting
 from netcdc.runtime.pulse import Pulse
 from netcdc.runtime.spool import Spool
+from netcdc.runtime.tasks import log_unexpected
 from netcdc.runtime.work import Work
 from netcdc.transport import tcp, udp
 from netcdc.transport.control import Control
@@ -116,7 +117,7 @@ class Worker:
             text = "".join(traceback.format_exception(error))
             self._control.refuse(0, RunError(f"The worker broke down:\n{text}"))
         else:
-            loop.default_exception_handler(context)
+            log_unexpected(loop, context)
 
     def _handle(self, control: Control, number: int, name: str, arguments: Any) -> None:
         if name == "end":

@@ -95,7 +95,7 @@ def test_a_worker_that_holds_the_interpreter_lock_is_not_lost():
     def map(data, context):
         import ctypes
 
-        ctypes.PyDLL(None).sleep(3 if context.setting.files and len(data) else 0)
+        ctypes.PyDLL(None).sleep(3 if len(data) else 0)
         return [data] * context.setting.functions
 
     def rounds(sample, setting):

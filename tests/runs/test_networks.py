@@ -71,7 +71,11 @@ def test_a_capture_holds_no_input_text(tmp_path):
 
 
 def test_thirty_percent_loss():
-    report = run_in_lab("terasort", loss="30%", design="ag:2,2", records=10_000, verify="full")
+    def lose(lab):
+        for host in range(7):
+            filter_at(lab, host, "meta l4proto udp numgen random mod 100 < 30")
+
+    report = run_in_lab("terasort", before=lose, records=30_000, verify="full")
     counts = report["bytes"]["shuffle"]
     assert report["lost_workers"] == []
     assert 0.3 < counts["repair"] / counts["payload"] < 1.2
