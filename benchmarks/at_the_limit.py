@@ -1,6 +1,7 @@
 """How close runs come to their links' limits, and what bad conditions cost.
 
-python benchmarks/at_the_limit.py [--repeats 3] [limits] [baselines] [conditions] [fairness] [losses]
+python benchmarks/at_the_limit.py [--repeats 3]
+    [limits] [baselines] [conditions] [fairness] [losses]
 
 Each figure is a median. Unless a row says otherwise, `pg:2,2` sorts 100 MB at 100 Mbit/s.
 """

@@ -70,18 +70,26 @@ class Window:
         self._since = now
 
     def adapt(
-        self, released: int, flight: Flight, delay: float, now: float, weight: float = 1.0
+        self,
+        released: int,
+        flight: Flight,
+        delay: float,
+        now: float,
+        weight: float = 1.0,
+        common: float = 0.0,
     ) -> None:
         """A burst that left with `flight` has just been heard of, and spent `delay` in queues.
 
-        `weight` scales the allowance.
+        `weight` scales the allowance. The `common` part of the delay does not slow the window's
+        growth, but it does count against the allowance: otherwise a sender whose receivers are all
+        busy would gain on those with an idle one, and starve them.
         """
         self._bytes += (flight.bytes - self._bytes) / 4
         self._seconds += (max(now - flight.since, delay, 1e-6) - self._seconds) / 4
         rate = self._bytes / self._seconds
         self.allowance = (QUEUE_BYTES + rate * QUEUE_SECONDS) * self._share * weight
         spare = self.allowance - rate * delay
-        empty = spare > self.allowance * 0.9
+        empty = spare > 0 and rate * (delay - common) < self.allowance / 10
         self._starting &= empty
         if spare < 0:
             target = min(self.size, flight.bytes) + spare

@@ -232,12 +232,13 @@ class Sender:
             there = (report.clock - held) / 1e6 - sent.at
             path.delays.measure(there, max(0.0, arrived - sent.at - held / 1e6), now - sent.at)
             delay = path.delays.queueing
-            own, weight = delay, min(1.0, _FULL_ALLOWANCES / len(self._paths))
+            # The near window answers for a delay that the quickest receiver saw too.
+            common = sent.first_delay or 0.0
             if sent.first_delay is None:
                 sent.first_delay = delay
-            else:  # The near window answers for the delay that the quickest receiver saw too.
-                own, weight = max(0.0, delay - sent.first_delay), weight / 2
-            path.window.adapt(far_before - path.window.flight, sent.far[receiver], own, now, weight)
+            released = far_before - path.window.flight
+            weight = min(1.0, _FULL_ALLOWANCES / len(self._paths))
+            path.window.adapt(released, sent.far[receiver], delay, now, weight, common)
             if sent.in_all > near_before:
                 self._near_delay, self._near_elapsed = delay, path.delays.elapsed
                 self._near.adapt(self._passed - near_before, sent.near, delay, now)

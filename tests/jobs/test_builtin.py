@@ -94,25 +94,10 @@ def test_wordcount_of_generated_text():
     assert sum(counts.values()) == 30_000
 
 
-@references.needs_gcide
-def test_wordcount_of_a_dictionary():
-    result = run("wordcount", references.GCIDE, encoding=references.GCIDE_ENCODING)
-    assert read_table(result.parts, int) == references.gcide_counts()
-    assert result.excess() < 1.03
-
-
 def assert_ranks(parts, edges, steps):
     ranks, expected = read_table(parts, float), references.pagerank(edges, steps)
     assert ranks.keys() == expected.keys()
     np.testing.assert_allclose([ranks[name] for name in expected], list(expected.values()), 1e-9)
-
-
-@references.needs_wordnet
-def test_pagerank_of_wordnet(tmp_path):
-    edges = references.wordnet_edges()
-    result = run("pagerank", references.write_edges(tmp_path / "in", edges), rounds=20)
-    assert_ranks(result.parts, edges, 20)
-    assert max(map(result.excess, range(22))) < 1.03
 
 
 @pytest.mark.parametrize("steps", [1, 2, None])

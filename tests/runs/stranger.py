@@ -24,7 +24,7 @@ with (
         packet = bytearray(wire.recv(1500))
         if packet[16] == 239 and len(packet) == 1500:
             packet[24:28] = (1480).to_bytes(2) + bytes(2)  # UDP's length, and no checksum.
-            packet[45] += 20  # A fragment that is yet to come.
+            packet[100] ^= 1
             forger.sendto(packet, (socket.inet_ntoa(packet[16:20]), 0))
 
 idle = [socket.create_connection(target, 5) for target in targets for _ in range(300)]

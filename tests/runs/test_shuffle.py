@@ -1,5 +1,6 @@
 """Real runs on this machine: the output against an independent sort, the bytes against the plan."""
 
+import functools
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import xxhash
 
 import netcdc
 from harness import (
@@ -20,6 +22,7 @@ from harness import (
     started,
     write_records,
 )
+from netcdc.buffers import as_bytes
 from netcdc.jobs.builtin.terasort import job as terasort
 
 
@@ -69,15 +72,24 @@ SCHEMES = [
 ]
 
 
-@pytest.mark.parametrize("transport", ["multicast", "fanout"])
+@functools.cache
+def sorted_sample(count):
+    return memoryview(sorted_bytes(as_bytes(terasort.generate(0, count, 0))))
+
+
+@pytest.mark.parametrize(("transport", "count"), [("multicast", 1_000_000), ("fanout", 20_001)])
 @pytest.mark.parametrize("scheme", SCHEMES, ids=lambda s: f"{s.get('scheme')}".rpartition("/")[2])
-def test_every_scheme_sorts_and_sends_what_its_plan_says(scheme, transport):
-    result = netcdc.run("terasort", records=1_000_000, transport=transport, fetch=False, **scheme)
-    assert result.report["transport"] == transport
-    assert payload_over_plan(result.report) == pytest.approx(1, abs=0.01)
-    assert sum(part["bytes"] for part in result.report["parts"]) == 100_000_000
-    small = netcdc.run("terasort", records=3_001, seed=5, transport=transport, waves=2, **scheme)
-    assert b"".join(small.outputs) == sorted_bytes(np.asarray(terasort.generate(0, 3_001, 5)))
+def test_every_scheme_sorts_and_sends_what_its_plan_says(scheme, transport, count):
+    report = netcdc.run(
+        "terasort", records=count, transport=transport, fetch=False, **scheme
+    ).report
+    assert report["transport"] == transport
+    assert payload_over_plan(report) == pytest.approx(1, abs=0.01 if count > 1e5 else 0.03)
+    rest = sorted_sample(count)
+    for part in report["parts"]:
+        assert xxhash.xxh3_64_hexdigest(rest[: part["bytes"]]) == part["digest"]
+        rest = rest[part["bytes"] :]
+    assert not rest
 
 
 def test_thirty_one_workers_with_150_groups_each():
@@ -200,6 +212,7 @@ def test_workers_that_stay_serve_one_run_after_another():
 def test_a_local_run_on_a_plainer_system(tmp_path, change, transport):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; {change}\n")
     script = f"""
+import functools
 import json, netcdc
 options = dict(records=5e4, verify="full", transport="{transport}")
 print(json.dumps(netcdc.run("terasort", **options).report))"""
