@@ -42,9 +42,12 @@ def main(count, seed, scheme):
         for wave in range(waves)
     }
     outgoing = [[] for _ in range(world.size)]
-    for sender, [receiver], [term] in plan.transmissions:
-        if sender == rank:
-            outgoing[receiver] += [(term, wave) for wave in range(waves)]
+    # Each holder sends an equal part of an IV, so that the pairwise steps are of equal length.
+    for function, reducers in enumerate(plan.functions):
+        for file, holders in enumerate(plan.files):
+            for receiver in set(reducers) - set(holders) if rank in holders else ():
+                term = netcdc.Term(function, file, holders.index(rank), len(holders))
+                outgoing[receiver] += [(term, wave) for wave in range(waves)]
     world.alltoall([None] * world.size)  # Opens the connections.
     sleeping_barrier()
 

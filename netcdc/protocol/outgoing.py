@@ -36,6 +36,7 @@ class _Chunk:
     sent_at: float = 0.0  # When the first went.
     stamp: int = 0  # Of the last burst that carried some of it.
     repairs: int = 0  # Queued and not yet sent.
+    rounds: int = 0  # Of repair.
     lacking: dict[int, int] = field(default_factory=dict)  # As reported since that burst.
 
     def payload_within(self, fragments: int) -> int:
@@ -60,6 +61,10 @@ class Outgoing:
     @property
     def has_work(self) -> bool:
         return bool(self._unfinished or self.queue or self._repairs)
+
+    @property
+    def struggles(self) -> bool:
+        return any(chunk.rounds > 2 for chunk in self._chunks.values())
 
     @property
     def can_send(self) -> bool:
@@ -172,4 +177,5 @@ class Outgoing:
             masks = repair.combine(chunk.lacking.values())
             self._repairs.extend((chunk, mask) for mask in masks)
             chunk.repairs = len(masks)
+            chunk.rounds += 1
             chunk.lacking.clear()

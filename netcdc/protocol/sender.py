@@ -197,7 +197,7 @@ class Sender:
         self._record(channel, size, cue, now)
         # Without this, a window that opens at once would overflow its queue.
         gap = size * self._near_elapsed / (1.5 * self._near.size)
-        self._paced_until = max(self._paced_until, now - _TIMER_GRAIN) + gap
+        self._paced_until = max(self._paced_until, now - _TIMER_GRAIN) + min(gap, MAX_POLL_GAP)
         return Burst(channel.out.id, data, kind, payload)
 
     def receive(
@@ -323,9 +323,10 @@ class Sender:
             if not (last and last.in_all <= self._passed and _is_open(channel)):
                 break
             channel.poll_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
-        proven = all(member.path.proven for member in channel.members.values())
+        # A path that drops only full datagrams must look silent, or it would be repaired forever.
+        small = all(m.path.proven for m in channel.members.values()) and not channel.out.struggles
         self._batch.add(channel.out.id, channel.stamp + 1, 0, self._blank)
-        data = self._batch.finish(datagrams.ASK_ALL, self._geometry.fragment if proven else 0)
+        data = self._batch.finish(datagrams.ASK_ALL, self._geometry.fragment if small else 0)
         if all(member.asks > 1 for member in channel.members.values()):
             self._release_near(self._sent, now)  # A silent receiver must not hold back the others.
         self._record(channel, len(data), datagrams.ASK_ALL, now)

@@ -2,16 +2,17 @@
 
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
+from harness import wait_for
 from netcdc.config import Config
 from netcdc.lab import SWITCH, Network, open_lab
 
@@ -27,7 +28,11 @@ def succeeds(*argv):
 needs_netns = pytest.mark.skipif(
     not succeeds("unshare", "--net", "--map-root-user", "true"), reason="no network namespaces"
 )
-needs_docker = pytest.mark.skipif(not succeeds("docker", "version"), reason="no Docker engine")
+BASE_IMAGE = os.environ.get("NETCDC_BASE_IMAGE") or "python:3.12-slim"
+needs_docker = pytest.mark.skipif(
+    not succeeds("docker", "image", "inspect", BASE_IMAGE),
+    reason=f"needs a Docker engine that has {BASE_IMAGE}, or NETCDC_BASE_IMAGE",
+)
 
 
 def network(workers=3, **options):
@@ -36,14 +41,6 @@ def network(workers=3, **options):
 
 def netns_lab(workers=3, **options):
     return open_lab("netns", network(workers, **options))
-
-
-def wait_for(state, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := state()):
-        assert time.monotonic() < deadline, "the state was never reached"
-        time.sleep(0.01)
-    return value
 
 
 def is_running(pid):

@@ -7,6 +7,7 @@ from subprocess import PIPE
 
 import pytest
 
+from harness import wait_for
 from lab.driving import (
     FRAME,
     GROUP,
@@ -17,7 +18,6 @@ from lab.driving import (
     netcdc,
     network,
     serving,
-    wait_for,
     wait_for_members,
 )
 from netcdc import __version__

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness import wait_for
 from lab.driving import (
     FRAME,
     GROUP,
@@ -17,7 +18,6 @@ from lab.driving import (
     netns_lab,
     queues,
     serving,
-    wait_for,
     wait_for_members,
 )
 from netcdc.config import TOPOLOGIES

@@ -13,16 +13,8 @@ from subprocess import PIPE
 import pytest
 
 import netcdc as package
-from lab.driving import (
-    FRAME,
-    call,
-    is_running,
-    needs_netns,
-    netcdc,
-    netns_lab,
-    succeeds,
-    wait_for,
-)
+from harness import wait_for
+from lab.driving import FRAME, call, is_running, needs_netns, netcdc, netns_lab, succeeds
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
 

@@ -15,7 +15,8 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from lab.driving import netns_lab, wait_for
+from harness import wait_for
+from lab.driving import netns_lab
 from netcdc.lab import Lab
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -10,7 +10,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 import netcdc
-from lab.driving import wait_for
+from harness import wait_for
 from launch.cluster import MARK, NETCDC, agents, stuck_runs
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper

@@ -8,7 +8,8 @@ from functools import partial
 import pytest
 
 import netcdc
-from lab.driving import needs_netns, wait_for
+from harness import wait_for
+from lab.driving import needs_netns
 from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
 
 pytestmark = needs_netns

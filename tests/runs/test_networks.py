@@ -19,6 +19,7 @@ from harness import (
     sorted_bytes,
     write_records,
 )
+from lab.driving import needs_docker
 from netcdc.lab import SWITCH
 from netcdc.report import wire_total
 
@@ -43,6 +44,17 @@ def test_the_kernel_and_the_ledger_agree(tmp_path, topology, transport, loss):
     assert report["transport"] == transport
     assert loss == "0%" or report["bytes"]["shuffle"]["repair"] > 0
     assert read_output(tmp_path / "out") == sorted_bytes(records)
+
+
+@needs_docker
+@pytest.mark.timeout(600)  # It may have to build the image.
+@pytest.mark.parametrize("transport", ["multicast", "fanout"])
+def test_a_run_in_containers(tmp_path, transport):
+    records = write_records(tmp_path / "in", 40_000)
+    network = {"lab": "docker", "rate": "500mbit", "loss": "1%", "transport": transport}
+    result = netcdc.run("terasort", input=tmp_path / "in", design="ag:2,2", **network)
+    assert result.report["bytes"]["kernel"] == pytest.approx(wire_total(result.report), rel=0.02)
+    assert b"".join(result.outputs) == sorted_bytes(records)
 
 
 def test_coding_halves_the_bytes_that_the_kernel_counts():
@@ -144,6 +156,14 @@ def test_a_path_that_silently_drops_large_datagrams():
         filter_at(lab, 3, "meta l4proto udp ip length > 1300")
 
     assert served_over_tcp(run_in_lab("terasort", before=narrow, **CHECKED)) == {3}
+
+
+def test_a_path_that_starts_to_drop_large_datagrams():
+    def narrow(lab, workers):
+        filter_at(lab, 3, "meta l4proto udp ip length > 1300")
+
+    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=narrow, done=1, **CHECKED)
+    assert served_over_tcp(report) == {3}
 
 
 def test_a_second_interface_with_the_multicast_route_is_not_used():
