@@ -41,7 +41,14 @@ def over_limit(repeats, **options):
 
 
 def limits(repeats):
-    heading("Workers", "Topology", "10 Mbit/s, 30 MB", "100 Mbit/s", "Highest rate")
+    heading(
+        "Workers",
+        "Topology",
+        "10 Mbit/s, 30 MB",
+        "100 Mbit/s",
+        "Highest rate",
+        "Highest, `--staged`",
+    )
     for design, highest in RATES.items():
         for topology, top in highest.items():
             run = partial(over_limit, design=design, topology=topology)
@@ -49,6 +56,7 @@ def limits(repeats):
                 {"pg:2,2": 7, "pg:2,3": 13}[design], f"`{topology}`",
                 run(1, rate="10mbit", count=300_000), run(repeats),
                 f"{run(repeats, rate=f'{top}mbit')} at {top} Mbit/s" if top else "",
+                run(repeats, rate=f"{top or 100}mbit", staged=True),
             )  # fmt: skip
 
 
