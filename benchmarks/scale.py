@@ -35,9 +35,10 @@ def workers():
 
 def simulated():
     heading("Workers", "Topology", "Delay", "Time / limit", "Repair", "Feedback")
-    for order, size in ((11, 300e6), (16, 600e6)):
+    cases = (("shared", 0.001), ("shared", 0.05), ("switched", 0.05))
+    for order, size, tried in ((11, 200e6, cases), (16, 400e6, cases[1:2])):
         plan = netcdc.build_plan(design=f"pg:2,{order}")
-        for topology, delay in (("shared", 0.001), ("shared", 0.05), ("switched", 0.05)):
+        for topology, delay in tried:
             network = Network(topology, 1e8, queue=2_000_000, delay=delay)
             run = Simulation(shuffle_of(plan, size), network).run(keep=False)
             assert len(run.finished_at) == sum(len(to) for _, to, _ in run.messages)
