@@ -295,10 +295,12 @@ class Sender:
 
     def _record(self, channel: _Channel, size: int, cue: int, now: float) -> None:
         flights, timeout = {}, 0.0
+        # Every receiver answers a poll, so a large run must poll less, or polls fill the link.
+        crowd = max(1.0, len(self._paths) / _FULL_ALLOWANCES)
         for receiver, member in channel.members.items():
             flights[receiver] = member.path.window.send(size, now)
             patience = member.path.delays.timeout
-            timeout = max(timeout, patience, min(patience * member.asks, MAX_POLL_GAP))
+            timeout = max(timeout, patience, crowd * min(patience * member.asks, MAX_POLL_GAP))
             if cue == datagrams.ASK_ALL:
                 member.first_ask = member.first_ask if member.asks else now
                 member.asks += 1
