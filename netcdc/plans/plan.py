@@ -46,3 +46,9 @@ class Plan:
     files: tuple[tuple[int, ...], ...]  # The workers that hold each file.
     functions: tuple[tuple[int, ...], ...]  # The workers that reduce each function.
     transmissions: tuple[Transmission, ...]
+
+    def files_of(self, worker: int) -> list[int]:
+        return [file for file, holders in enumerate(self.files) if worker in holders]
+
+    def functions_of(self, worker: int) -> list[int]:
+        return [function for function, reducers in enumerate(self.functions) if worker in reducers]

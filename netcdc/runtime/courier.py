@@ -83,8 +83,8 @@ class Courier:
                 routes.setdefault(node, Route(node, (), ())).add(channel, each)
         for node, route in routes.items():
             if plan:
-                route.files = {n for n, holders in enumerate(plan.files) if node in holders}
-                route.functions = {q for q, on in enumerate(plan.functions) if node in on}
+                route.files = set(plan.files_of(node))
+                route.functions = set(plan.functions_of(node))
             else:
                 route.functions = {function for function, _ in route.unknown}
         id = next(self._routes)

@@ -20,10 +20,6 @@ from netcdc.transport.tally import PLACEMENT
 _LOCAL_SAMPLE_BYTES = 4 << 20
 
 
-def files_of(plan: Plan, worker: int) -> list[int]:
-    return [file for file, holders in enumerate(plan.files) if worker in holders]
-
-
 class Input(ABC):
     size: int
     sample: Bytes
@@ -91,7 +87,7 @@ class _ReadByHolders(AtCoordinator):
         common = {"bundle": bundle, "count": waves * files, "origin": None}
         requests = {}
         for worker in self._crew.alive():
-            slices = [(file, wave * files + file) for file in files_of(self._plan, worker)]
+            slices = [(file, wave * files + file) for file in self._plan.files_of(worker)]
             requests[worker] = common | {"slices": slices}
         await self._crew.ask_each("read", requests)
 
@@ -136,7 +132,7 @@ class _Brought(Input):
         await super().open(crew, courier, plan)
         pattern, workers = str(self._config.local_input), range(plan.workers)
         encoding = self._config.encoding
-        if idle := [worker for worker in workers if not files_of(plan, worker)]:
+        if idle := [worker for worker in workers if not plan.files_of(worker)]:
             raise InputError(f"Worker {idle[0]} holds no file in this plan, so it can bring none.")
         opened = self._from_all(await crew.ask_each("open_input", {
             w: {"patterns": [pattern.replace("{worker}", str(w))], "encoding": encoding}
@@ -147,7 +143,7 @@ class _Brought(Input):
             sharing[size, identity].append(worker)
         self.size = sum(size for size, _ in sharing)
         for group in sharing.values():
-            dealt = [(worker, file) for worker in group for file in files_of(plan, worker)]
+            dealt = [(worker, file) for worker in group for file in plan.files_of(worker)]
             for position, (worker, file) in enumerate(dealt):
                 self._shares[worker].append((file, position))
                 self._slices[worker] = len(dealt)
@@ -173,7 +169,7 @@ class _Brought(Input):
             }  # fmt: skip
         described = manifest.blank(plan.workers, len(plan.files))
         for worker, answer in self._from_all(await self._crew.ask_each("read", requests)).items():
-            described[worker, files_of(plan, worker)] = manifest.entries(answer)
+            described[worker, plan.files_of(worker)] = manifest.entries(answer)
         await self._courier.deliver(self._route, bundle, described, lambda part: [part.function])
 
     def _from_all(self, answers: dict[int, Any]) -> dict[int, Any]:

@@ -81,7 +81,7 @@ class Rounds:
                 window = sizing.window(size, len(waves), self._plan, self._config)
                 number += 1
         if finished.finish:
-            requests = {w: {"functions": self._functions_of(w)} for w in self._crew.alive()}
+            requests = {w: {"functions": self._plan.functions_of(w)} for w in self._crew.alive()}
             self.results = self._agree(requests, await self._crew.ask_each("finish", requests))
 
     async def keeper(self, function: int) -> int:
@@ -104,7 +104,7 @@ class Rounds:
         # The generator of rounds stays here; it may hold anything.
         shipped = cloudpickle.dumps(replace(job, rounds=iter)), cloudpickle.dumps(setting)  # type: ignore[arg-type]
         await crew.ask_each("start", {
-            w: {"job": shipped[0], "setting": shipped[1], "functions": self._functions_of(w)}
+            w: {"job": shipped[0], "setting": shipped[1], "functions": plan.functions_of(w)}
             for w in crew.alive()
         })  # fmt: skip
         route = await self._courier.install(plan.transmissions, account, plan)
@@ -157,7 +157,7 @@ class Rounds:
         self._keepers = self._choose_keepers(round)
         requests = {}
         for worker in crew.alive():
-            functions = self._functions_of(worker)
+            functions = self._plan.functions_of(worker)
             keep = [function for function in functions if worker in self._keepers[function]]
             requests[worker] = self._pieces | {"functions": functions, "keep": keep}
         answers = await crew.ask_each("reduce", requests)
@@ -226,9 +226,6 @@ class Rounds:
         await self._courier.deliver(
             self._handover, bundle, described, lambda p: plan.functions[p.function], lasting=True
         )
-
-    def _functions_of(self, worker: int) -> list[int]:
-        return [q for q, reducers in enumerate(self._plan.functions) if worker in reducers]
 
     def _stepper(self, phase: str, total: int) -> Callable[[], None]:
         steps = iter(range(total + 1))
