@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from netcdc.config import TOPOLOGIES
 from netcdc.errors import unknown
+from netcdc.plans.handover import handover
 from netcdc.plans.plan import Plan
 
 HEADERS = 0.044  # What packet headers and framing add to a payload at MTU 1500.
@@ -56,14 +57,8 @@ def placement_messages(plan: Plan, size: float) -> list[Message]:
 
 
 def handover_messages(plan: Plan, size: float) -> list[Message]:
-    """Between rounds, the output of function q moves to the holders of file q mod N."""
-    messages: list[Message] = []
-    for function, reducers in enumerate(plan.functions):
-        holders = plan.files[function % len(plan.files)]
-        if lacking := sorted(set(holders) - set(reducers)):
-            sender = reducers[function % len(reducers)]
-            messages.append((sender, lacking, size / len(plan.functions)))
-    return messages
+    """The moves between two rounds, when all outputs are equal and add up to `size` bytes."""
+    return [(sender, to, size / len(plan.functions)) for sender, to, _ in handover(plan)]
 
 
 class Prediction(NamedTuple):
@@ -77,9 +72,9 @@ class Prediction(NamedTuple):
 
 def predict(plan: Plan, topology: str, rate: float, size: float, rounds: int = 1) -> Prediction:
     """For a job whose input, IVs and output are `size` bytes each, as in a sort."""
-    placement, shuffle, handover = (
+    placement, shuffle, between = (
         link_limit(messages(plan, size), topology, rate)
         for messages in (placement_messages, shuffle_messages, handover_messages)
     )
-    total = placement + rounds * shuffle + (rounds - 1) * handover
-    return Prediction(placement, shuffle, handover, total)
+    total = placement + rounds * shuffle + (rounds - 1) * between
+    return Prediction(placement, shuffle, between, total)
