@@ -7,13 +7,13 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from netcdc.api import Result, run, run_async
-    from netcdc.designs.refusals import NoSuchScheme
     from netcdc.errors import (
         CheckError,
         InputError,
         JobError,
         NetcdcError,
         NetworkError,
+        NoSuchScheme,
         RunError,
         WorkerLost,
     )
@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api": "Result run run_async",
-    "designs.refusals": "NoSuchScheme",
-    "errors": "CheckError InputError JobError NetcdcError NetworkError RunError WorkerLost",
+    "errors": (
+        "CheckError InputError JobError NetcdcError NetworkError NoSuchScheme RunError WorkerLost"
+    ),
     "jobs.arrays": "pack_arrays unpack_arrays",
     "jobs.formats": "Array Band Lines Records Rows",
     "jobs.job": "Context Job Round Setting",

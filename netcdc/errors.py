@@ -2,6 +2,8 @@
 
 NetcdcError
 ├── InputError       the user's options or files                    exit status 2
+│   └── NoSuchScheme valid options that no design or scheme fits
+│       └── TooLarge one fits, but is past a stated limit
 └── RunError         the run could not finish                       exit status 1
     ├── JobError     the job's own code raised
     ├── CheckError   a plan, digest or byte count did not check out
@@ -21,6 +23,14 @@ class NetcdcError(Exception):
 
 class InputError(NetcdcError):
     exit_status = 2
+
+
+class NoSuchScheme(InputError):
+    """No design or scheme has these parameters. A sweep skips such a point."""
+
+
+class TooLarge(NoSuchScheme):
+    """The design or plan exists, but is past a stated limit."""
 
 
 class RunError(NetcdcError):
@@ -45,7 +55,8 @@ class WorkerLost(RunError):
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (InputError, RunError, JobError, CheckError, NetworkError, WorkerLost)
+    for root in (InputError, NoSuchScheme, RunError)
+    for kind in (root, *root.__subclasses__())
 }
 
 

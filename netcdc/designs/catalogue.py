@@ -10,9 +10,9 @@ from netcdc.designs.analysis import classify
 from netcdc.designs.cyclic import translates
 from netcdc.designs.design import Design, Shape
 from netcdc.designs.families import FAMILIES
-from netcdc.designs.refusals import MAX_WORKERS, NoSuchScheme, refuse_above
+from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.designs.spread import spread
-from netcdc.errors import InputError, unknown
+from netcdc.errors import InputError, NoSuchScheme, unknown
 
 # Forms that are not a fixed family of t-designs or GDDs.
 OTHER_FORMS = {

@@ -1,16 +1,8 @@
-"""Errors for options that are well formed, but for which nothing can be built."""
+"""Refusing a design or plan by its size, before any of it is built."""
 
-from netcdc.errors import InputError
+from netcdc.errors import TooLarge
 
 MAX_WORKERS = 1024
-
-
-class NoSuchScheme(InputError):
-    """No design or scheme has these parameters. A sweep skips such a point."""
-
-
-class TooLarge(NoSuchScheme):
-    """The design or plan exists, but is past a stated limit."""
 
 
 def refuse_above(limit: int, count: int, what: str, subject: str = "The plan") -> None:

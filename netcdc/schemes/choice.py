@@ -8,8 +8,8 @@ from typing import Any
 from netcdc.config import Config, flag
 from netcdc.designs.analysis import classify
 from netcdc.designs.catalogue import build_design, catalogue
-from netcdc.designs.refusals import MAX_WORKERS, NoSuchScheme, TooLarge, refuse_above
-from netcdc.errors import CheckError, InputError, unknown
+from netcdc.designs.refusals import MAX_WORKERS, refuse_above
+from netcdc.errors import CheckError, InputError, NoSuchScheme, TooLarge, unknown
 from netcdc.plans import measures
 from netcdc.plans.files import read_plan
 from netcdc.plans.plan import Plan

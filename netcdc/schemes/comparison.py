@@ -8,8 +8,7 @@ from typing import Any
 
 from netcdc import quantities
 from netcdc.config import Config
-from netcdc.designs.refusals import NoSuchScheme, TooLarge
-from netcdc.errors import InputError
+from netcdc.errors import InputError, NoSuchScheme, TooLarge
 from netcdc.plans.limits import predict
 from netcdc.plans.plan import Plan
 from netcdc.plans.sizes import LARGEST, Limit

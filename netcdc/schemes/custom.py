@@ -7,8 +7,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 
-from netcdc.designs.refusals import NoSuchScheme
-from netcdc.errors import InputError, unknown
+from netcdc.errors import InputError, NoSuchScheme, unknown
 from netcdc.plans.files import from_document, to_document
 from netcdc.plans.plan import Plan
 

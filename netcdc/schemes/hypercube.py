@@ -7,7 +7,7 @@ from itertools import chain, combinations, count, product
 from math import comb
 
 from netcdc.designs.masks import mask
-from netcdc.designs.refusals import NoSuchScheme
+from netcdc.errors import NoSuchScheme
 from netcdc.plans.plan import Term, Transmission
 from netcdc.plans.sizes import Limit
 from netcdc.plans.systems import compile_systems

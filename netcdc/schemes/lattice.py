@@ -1,6 +1,6 @@
 """Workers on r axes of K/r each. A lattice point picks one worker from every axis."""
 
-from netcdc.designs.refusals import NoSuchScheme
+from netcdc.errors import NoSuchScheme
 
 
 def axes(scheme: str, workers: int, r: int) -> list[range]:

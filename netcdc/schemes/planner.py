@@ -11,7 +11,7 @@ from functools import cache
 from math import isqrt
 from typing import NamedTuple
 
-from netcdc.designs.refusals import NoSuchScheme, TooLarge
+from netcdc.errors import NoSuchScheme, TooLarge
 from netcdc.plans.sizes import Limit
 from netcdc.schemes.drafts import Draft
 from netcdc.schemes.offers import Offer, constructed, searched

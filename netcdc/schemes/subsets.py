@@ -10,7 +10,7 @@ from math import comb
 
 from netcdc.designs.design import Design
 from netcdc.designs.masks import members
-from netcdc.designs.refusals import NoSuchScheme
+from netcdc.errors import NoSuchScheme
 from netcdc.plans.plan import Term
 from netcdc.plans.sizes import Limit
 from netcdc.schemes.drafts import Bundle, Draft, Placement

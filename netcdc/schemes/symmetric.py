@@ -3,7 +3,7 @@
 from netcdc.designs.analysis import classify
 from netcdc.designs.catalogue import catalogue
 from netcdc.designs.design import Design, Shape
-from netcdc.designs.refusals import NoSuchScheme
+from netcdc.errors import NoSuchScheme
 from netcdc.plans.sizes import Limit
 from netcdc.schemes.drafts import Draft, Placement
 from netcdc.schemes.packing import among_reducers
