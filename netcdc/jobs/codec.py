@@ -4,7 +4,6 @@ msgpack alone would keep a dict's insertion order and tell 1 from 1.0. Decoding 
 containers and arrays, so a peer's bytes can never run code.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -79,6 +78,11 @@ def _plain(value: Any, pack: Any, depth: int) -> Any:
     )
 
 
+def sort_alike(values: Iterable[Any]) -> bool:
+    """Whether a plain `sorted` puts these values in one order, whichever they came in."""
+    return set(map(type, values)) in ({str}, {int})
+
+
 def hashes(keys: Sequence[Any]) -> NDArray[np.uint64]:
     """A hash of each key that is the same for equal keys, in any process."""
     pack = packer()
@@ -127,29 +131,3 @@ def unpacker(data: memoryview) -> Any:
     reader = msgpack.Unpacker(max_buffer_size=len(data), **_DECODING)
     reader.feed(data)
     return reader
-
-
-def _for_json(value: object) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
-        return value.tolist()
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=None if set(map(type, value)) in ({str}, {int}) else encode)
-    raise TypeError(f"A value of type {type(value).__name__} cannot be written as JSON.")
-
-
-_to_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_for_json).encode
-
-
-def json_lines(keys: Sequence[Any], values: Sequence[Any]) -> bytes:
-    """Lines of `JSON key<TAB>JSON value`."""
-    fields = ["", "\t", "", "\n"] * len(keys)
-    fields[::4], fields[2::4] = _as_json(keys), _as_json(values)
-    return "".join(fields).encode()
-
-
-def _as_json(values: Sequence[Any]) -> Iterable[str]:
-    # JSONEncoder spends a microsecond on setting up for each value.
-    types = set(map(type, values))
-    if types == {str}:
-        return map(json.encoder.encode_basestring, values)
-    return map(repr if types == {int} else _to_json, values)

@@ -18,8 +18,9 @@ def encode_groups(keys: list[Any], groups: list[list[Any]]) -> bytes:
     if len(values) > len(keys):
         counts = list(map(len, groups))
         # A mapper that loops over a set yields in an order that differs between processes.
+        key = None if codec.sort_alike(values) else pack
         spans = pairwise(accumulate(counts, initial=0))
-        values = [value for a, b in spans for value in sorted(values[a:b], key=pack)]
+        values = [value for a, b in spans for value in sorted(values[a:b], key=key)]
     data: bytes = pack((codec.plain(keys), counts, values))
     return data
 

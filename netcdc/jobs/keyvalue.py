@@ -11,20 +11,13 @@ from netcdc.errors import InputError, JobError
 from netcdc.jobs import codec, pages, params
 from netcdc.jobs.formats import Format, Lines, Rows
 from netcdc.jobs.job import Job, Round, Rounds, Setting
-from netcdc.jobs.pairs import (
-    Call,
-    Groups,
-    Pairs,
-    StageContext,
-    map_block,
-    map_records,
-    records_of,
-    reduce_pieces,
-    write_lines,
-)
+from netcdc.jobs.mappers import Groups, collecting_seldom, map_block, map_records, records_of
+from netcdc.jobs.pairs import Call, Pairs, StageContext
+from netcdc.jobs.reducers import reduce_pieces, write_lines
 
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
-_SAMPLE_PAIRS = 500_000
+# The mapper runs on the sample before any worker starts. These many pairs balance to about 1%.
+_PAIRS_PER_FUNCTION = 10_000
 
 
 @dataclass(frozen=True)
@@ -110,7 +103,10 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
     if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
         raise InputError("This job repeats a stage. Say how many times with --rounds.")
     even = pages.even_table(setting.functions, len(str(sample)))
-    table = even if stages[0].combiner else _balance(even, calls[0]["mapper"], sample)
+    table = even
+    if not stages[0].combiner:
+        with collecting_seldom(setting.memory):
+            table = _balance(even, calls[0]["mapper"], sample, setting.functions)
     gathered = codec.encode(None)
     for number, (stage, call) in enumerate(zip(stages, calls, strict=True), 1):
         final = number == len(stages)
@@ -141,7 +137,9 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
                 )
 
 
-def _balance(table: pages.Table, mapper: Call, sample: str | list[Any]) -> pages.Table:
+def _balance(
+    table: pages.Table, mapper: Call, sample: str | list[Any], functions: int
+) -> pages.Table:
     """A table that evens out the bytes which the mapper makes of the sample."""
     records = records_of(sample)
     function = mapper.bind(StageContext(None))
@@ -150,7 +148,7 @@ def _balance(table: pages.Table, mapper: Call, sample: str | list[Any]) -> pages
         # In strides, so that stopping early still covers the whole sample.
         for start in range(16):
             map_records(function, records[start::16], groups)
-            if sum(map(len, groups.values())) > _SAMPLE_PAIRS:
+            if sum(map(len, groups.values())) > _PAIRS_PER_FUNCTION * functions:
                 break
         pack = codec.packer()
         weights = [len(pack(codec.plain([key, *values]))) for key, values in groups.items()]

@@ -12,17 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netcdc.errors import InputError, RunError
-from netcdc.jobs import files
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Array, Lines, Records, Rows
-from netcdc.jobs.sources import generated, open_files
+from netcdc.jobs.sources import extents, generated, open_files
 from references import split_records
 
 
 @pytest.fixture(params=["copied", "in place"])
 def either_way(request, monkeypatch):
     if request.param == "in place":
-        monkeypatch.setattr(files, "SMALL_FILE", 1)
+        monkeypatch.setattr(extents, "SMALL_FILE", 1)
 
 
 def slices(format, *paths, count=5, encoding="utf-8"):
@@ -58,8 +57,8 @@ def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, 
         with open(folder / str(number), encoding="utf-8-sig") as file:
             expected.update(line.removesuffix("\n") for line in file)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "SMALL_FILE", small_file)
-        patch.setattr("netcdc.jobs.sources.BLOCKS_PER_SLICE", blocks)
+        patch.setattr(extents, "SMALL_FILE", small_file)
+        patch.setattr("netcdc.jobs.sources.text.BLOCKS_PER_SLICE", blocks)
         assert lines(folder, count=count) == expected
 
 
@@ -71,7 +70,7 @@ def test_a_line_longer_than_a_slice(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_encodings_and_gzip(tmp_path, monkeypatch, encoding, pack):
-    monkeypatch.setattr(files, "CHUNK", 7)
+    monkeypatch.setattr("netcdc.jobs.sources.text.CHUNK", 7)
     (tmp_path / "t").write_bytes(pack(("café €\r\n" * 9 + "end").encode(encoding)))
     assert lines(tmp_path / "t", encoding=encoding) == {"café €": 9, "end": 1}
 

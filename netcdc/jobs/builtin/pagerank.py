@@ -17,9 +17,9 @@ from xxhash import xxh32_intdigest
 
 from netcdc.buffers import Buffer, Bytes
 from netcdc.errors import InputError
-from netcdc.jobs.builtin.noise import random_shares
 from netcdc.jobs.formats import Lines
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
+from netcdc.jobs.noise import random_shares
 from netcdc.jobs.params import read_param
 
 DAMPING = 0.85

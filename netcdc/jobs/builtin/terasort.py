@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
-from netcdc.jobs.builtin.noise import random_bytes
 from netcdc.jobs.formats import Records
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
+from netcdc.jobs.noise import random_bytes
 
 RECORD = 100
 KEY = 10

@@ -1,74 +1,30 @@
-"""Turning text and CSV files into UTF-8 lines."""
+"""Reading CSV as spreadsheets save it."""
 
-import codecs
 import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
-from typing import IO
 
 from netcdc.errors import InputError
-from netcdc.jobs.files import chunks
 from netcdc.jobs.formats import Rows
+from netcdc.jobs.jsonlines import encode_each
 
 MAX_FIELD = 64 << 20
 _DELIMITERS = ",;\t"
-_EXCEL_HINT = re.compile("sep=(.)\n")
+_EXCEL_HINT = re.compile("sep=(.)\n?")
 _ROWS_AT_ONCE = 1000
 
 
-def decode(path: str, file: IO[bytes], encoding: str) -> Iterator[str]:
-    """The file's text in pieces, without a byte-order mark and with plain line feeds."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    offset = 0
-    for number, chunk in enumerate(chain(chunks(file), [b""])):
-        offset += len(chunk)
-        try:
-            text = decoder.decode(chunk, final=not chunk)
-        except UnicodeError as error:
-            # The decoder's input may begin with bytes held back from the last chunk.
-            at = 0
-            if isinstance(error, UnicodeDecodeError):
-                at = offset - len(error.object) + error.start
-            raise InputError(
-                f"The input {path} is not {encoding} text at byte offset {at}. "
-                "Name its encoding with --encoding, such as cp1252 or utf-16."
-            ) from None
-        yield text if number else text.removeprefix("\ufeff")
-
-
-def ended(texts: Iterable[str]) -> Iterator[str]:
-    """The same text, with its last line ended."""
-    last = "\n"
-    for text in filter(None, texts):
-        last = text
-        yield text
-    if not last.endswith("\n"):
-        yield "\n"
-
-
-def _lines(texts: Iterable[str]) -> Iterator[str]:
-    begun: list[str] = []
-    for text in ended(texts):
-        for line in io.StringIO(text):
-            begun.append(line)
-            if line.endswith("\n"):
-                yield "".join(begun)
-                begun.clear()
-
-
-def rows_as_json(path: str, texts: Iterable[str], format: Rows) -> Iterator[str]:
+def rows_as_json(path: str, lines: Iterator[str], format: Rows) -> Iterator[str]:
     """A CSV file's rows as lines of JSON."""
     encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-    rows = map(encoder.encode, _rows(path, texts, format))
+    rows = _rows(path, lines, format)
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        yield "\n".join(batch) + "\n"
+        yield "\n".join(encode_each(encoder, batch)) + "\n"
 
 
-def _rows(path: str, texts: Iterable[str], format: Rows) -> Iterator[list[str] | dict[str, str]]:
-    lines = _lines(texts)
+def _rows(path: str, lines: Iterator[str], format: Rows) -> Iterator[list[str] | dict[str, str]]:
     head = []
     for line in lines:
         head.append(line)
@@ -101,6 +57,8 @@ def _rows(path: str, texts: Iterable[str], format: Rows) -> Iterator[list[str] |
 
 
 def _named(names: list[str], row: list[str]) -> dict[str, str]:
+    if len(row) == len(names) and all(names):
+        return dict(zip(names, row, strict=True))
     if len(row) < len(names) and any(names[len(row) :]):
         raise csv.Error(f"the header has {len(names)} fields, and this row has {len(row)}")
     named = {}

@@ -1,4 +1,4 @@
-"""Seeded random bytes that can be read from any offset, for generated input."""
+"""Seeded random bytes that can be read from any offset, for generated input and for samples."""
 
 import hashlib
 

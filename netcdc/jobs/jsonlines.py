@@ -1,0 +1,37 @@
+"""Writing keys, values and rows as lines of JSON."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netcdc.jobs import codec
+
+_DIVIDER = "\ud800"  # Half a surrogate pair, which no text that can be written as UTF-8 holds.
+
+
+def encode_each(encoder: json.JSONEncoder, values: Sequence[Any]) -> list[str]:
+    """The JSON of each value, from one call: setting up costs more than a small value does."""
+    divided = [_DIVIDER] * (2 * len(values) - 1)
+    divided[::2] = values
+    comma = encoder.item_separator
+    return encoder.encode(divided)[1:-1].split(f'{comma}"{_DIVIDER}"{comma}') if values else []
+
+
+def _for_json(value: object) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
+        return value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=None if codec.sort_alike(value) else codec.encode)
+    raise TypeError(f"A value of type {type(value).__name__} cannot be written as JSON.")
+
+
+_OUTPUT = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_for_json)
+
+
+def pairs_as_lines(keys: Sequence[Any], values: Sequence[Any]) -> bytes:
+    """Lines of `JSON key<TAB>JSON value`."""
+    fields = ["", "\t", "", "\n"] * len(keys)
+    fields[::4], fields[2::4] = encode_each(_OUTPUT, keys), encode_each(_OUTPUT, values)
+    return "".join(fields).encode()
