@@ -4,7 +4,9 @@ import json
 import os
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,12 @@ from typing import Any
 from netcdc.config import Config, anchor_paths, flag, override, read_config
 from netcdc.errors import InputError
 from netcdc.jobs.catalog import find_job
+from netcdc.jobs.files import find_files
 from netcdc.launch.conduct import conduct
 from netcdc.launch.hostfile import with_default_workers
 from netcdc.report import Report, check_writable, write_report
 from netcdc.runtime import tasks
-from netcdc.runtime.outputs import part_name
+from netcdc.runtime.outputs import part_name, parts_in
 from netcdc.runtime.progress import Progress
 from netcdc.runtime.request import Request
 from netcdc.schemes import choose
@@ -26,25 +29,38 @@ _LAB_OPTIONS = ("topology", "rate", "loss", "delay", "queue", "links", "pcap", "
 
 @dataclass(frozen=True)
 class Result:
-    report: Report
+    report: Report = field(repr=False)  # It would fill a notebook's screen.
     parts: list[Path]  # One file for each function. Empty if the output was not fetched.
-    _scratch: object = field(default=None, repr=False)  # Keeps a temporary folder alive.
 
     @property
     def outputs(self) -> list[bytes]:
-        return [part.read_bytes() for part in self.parts]
+        return [part.read_bytes() for part in self._fetched()]
 
     def lines(self) -> Iterator[str]:
         """The lines of a text output, without their ends."""
-        for part in self.parts:
+        for part in self._fetched():
             with part.open(encoding="utf-8", newline="\n") as file:
-                yield from (line.removesuffix("\n") for line in file)
+                try:
+                    yield from (line.removesuffix("\n") for line in file)
+                except UnicodeDecodeError:
+                    raise self._is_not("text", "outputs") from None
 
     def pairs(self) -> Iterator[tuple[Any, Any]]:
         """The output of a key/value job. Keys that were tuples are tuples again."""
         for line in self.lines():
-            key, value = map(json.loads, line.split("\t"))
+            try:
+                key, value = map(json.loads, line.split("\t"))
+            except ValueError:
+                raise self._is_not("JSON keys and values", "lines()") from None
             yield _hashable(key), value
+
+    def _fetched(self) -> list[Path]:
+        if not self.parts:
+            raise InputError("The output was not fetched. Run without fetch=False or local_output.")
+        return self.parts
+
+    def _is_not(self, kind: str, remedy: str) -> InputError:
+        return InputError(f"The output of {self.report['job']} is not {kind}. Use .{remedy}.")
 
 
 def _hashable(key: Any) -> Any:
@@ -76,24 +92,31 @@ async def run_async(
 ) -> Result:
     """`run`, on the caller's event loop."""
     request = await tasks.in_background(lambda: prepare(job, options))
-    config, scratch = request.config, None
-    if fetch and not config.output and not config.local_output:
-        if config.shared_fs:
-            raise InputError("With shared_fs, give an output folder or fetch=False.")
-        scratch = tempfile.TemporaryDirectory(prefix="netcdc-", dir=config.spill)
-        config = replace(config, output=scratch.name)
-        request = replace(request, config=config)
+    config = request.config
+    with ExitStack() as scratch:
+        if fetch and not config.output and not config.local_output:
+            if config.shared_fs:
+                raise InputError("With shared_fs, give an output folder or fetch=False.")
+            folder = scratch.enter_context(tempfile.TemporaryDirectory(prefix="netcdc-"))
+            request = replace(request, config=replace(config, output=folder))
+        result = await _carry_out(request, progress or (lambda _: None))
+        weakref.finalize(result, scratch.pop_all().close)
+    return result
+
+
+async def _carry_out(request: Request, progress: Callable[[Progress], None]) -> Result:
+    config = request.config
     if config.lab:
         from netcdc.launch.lab import conduct_in_lab
 
-        report = await conduct_in_lab(request, progress or (lambda _: None))
+        report = await conduct_in_lab(request, progress)
     else:
-        report = await conduct(request, progress or (lambda _: None))
+        report = await conduct(request, progress)
     if config.report:
         write_report(report, config.report)
     functions = range(len(report["parts"]))
     parts = [Path(config.output, part_name(q)) for q in functions] if config.output else []
-    return Result(report, parts, scratch)
+    return Result(report, parts)
 
 
 def prepare(job: object, options: dict[str, Any]) -> Request:
@@ -103,11 +126,13 @@ def prepare(job: object, options: dict[str, Any]) -> Request:
     given = anchor_paths({**options, "job": job if named else None}, Path.cwd())
     if named and str(job).lower().endswith((".yaml", ".yml")):
         del given["job"]
-        given = override(read_config(Path(str(job))), given)
+        given = override(read_config(Path(str(job)).expanduser()), given)
         if "job" not in given:
             raise InputError(f"The config {job} names no job. Add a line like 'job: terasort'.")
     config = with_default_workers(Config.from_options(given))
     _refuse_conflicts(config)
+    _refuse_to_overwrite_sources(config, str(job) if named else None)
+    _refuse_earlier_output_as_input(config)
     found = find_job(config.job if named else job)
     planning = time.monotonic()
     choice = choose(config, combines=found.combines, cascades=found.iterates)
@@ -124,3 +149,28 @@ def _refuse_conflicts(config: Config) -> None:
         raise InputError(f"{flag(stray[0])} describes a test network. Add --lab netns.")
     if config.report:
         check_writable(config.report)
+
+
+def _refuse_to_overwrite_sources(config: Config, job: str | None) -> None:
+    for name in ("report", "pcap"):
+        target = getattr(config, name)
+        if not (target and os.path.isfile(target)):
+            continue
+        named = (job, config.job, config.design, config.plan, config.hosts)
+        sources = [*filter(None, named), *find_files(config.input)]
+        if os.path.realpath(target) in map(os.path.realpath, sources):
+            raise InputError(f"{flag(name)} {target} is a file that the run reads. Name another.")
+
+
+def _refuse_earlier_output_as_input(config: Config) -> None:
+    """A folder is read with its subfolders, so a repeated run would also count its own result."""
+    if not (config.output and config.overwrite and os.path.isdir(config.output)):
+        return
+    output = Path(os.path.realpath(config.output))
+    # Input that is named inside the output folder is meant to be replaced.
+    outside = [p for p in config.input if not Path(os.path.realpath(p)).is_relative_to(output)]
+    if set(map(str, parts_in(output))) & set(map(os.path.realpath, find_files(outside))):
+        raise InputError(
+            f"The input includes the earlier output in {config.output}. "
+            "Remove that folder, and choose one outside the input."
+        )

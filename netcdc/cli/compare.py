@@ -1,6 +1,7 @@
 """netcdc compare"""
 
 import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -36,7 +37,8 @@ def command(in_csv: bool, in_json: bool, **options: Any) -> None:
 
     if in_csv and in_json:
         raise click.UsageError("Choose one of --csv and --json.")
-    comparison = compare(**options)
+    with redirect_stdout(sys.stderr):  # What a user's scheme prints is no result.
+        comparison = compare(**options)
     if in_csv:
         write_csv(map(with_decimals, comparison.rows), sys.stdout)
     elif in_json:

@@ -9,7 +9,7 @@ from types import FrameType
 import click
 
 from netcdc import __version__
-from netcdc.errors import NetcdcError
+from netcdc.errors import NetcdcError, unknown
 
 # Each is the attribute `command` of the module netcdc.cli.NAME.
 COMMANDS = (
@@ -24,7 +24,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing:  # The shell is completing a line.
+                return None
+            raise unknown("command", cmd_name, COMMANDS)
         command: click.Command = importlib.import_module(f"netcdc.cli.{cmd_name}").command
         return command
 
@@ -34,9 +36,11 @@ class _Commands(click.Group):
 def program() -> None:
     """Coded shuffles from combinatorial designs, over real multicast.
 
+    Each command has its own --help.
+
     \b
     Example:
-      netcdc run terasort --records 1e6 --design pg:2,2
+      netcdc run terasort --records 1e5 --design pg:2,2
     """
 
 

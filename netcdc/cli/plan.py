@@ -1,11 +1,15 @@
 """netcdc plan"""
 
+import os
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
 from netcdc.cli.options import SCHEME, config_options
 from netcdc.config import Config
+from netcdc.errors import InputError
 
 
 @click.command("plan")
@@ -31,7 +35,11 @@ def command(out: str | None, in_json: bool, everything: bool, **options: Any) ->
     from netcdc.views.columns import as_json, printable
     from netcdc.views.plan import show_design, show_figures, show_tables
 
-    choice = choose(Config.from_options(options))
+    config = Config.from_options(options)
+    if out and config.design and os.path.realpath(out) == os.path.realpath(config.design):
+        raise InputError(f"--out {out} is the design file. Name another.")
+    with redirect_stdout(sys.stderr):  # What a user's scheme prints is no result.
+        choice = choose(config)
     design = build_design(choice.design) if choice.design else None
     if out:
         write_plan(choice.plan, out)

@@ -1,8 +1,11 @@
 """A run report at a glance."""
 
+from collections.abc import Sequence
 from fractions import Fraction
+from pathlib import Path
 
 from netcdc.report import Report, wire_total
+from netcdc.views.columns import printable
 
 
 def show_bytes(count: float) -> str:
@@ -12,7 +15,8 @@ def show_bytes(count: float) -> str:
     return f"{count:.0f} B"
 
 
-def summarise_run(report: Report) -> str:
+def summarise_run(report: Report, parts: Sequence[Path]) -> str:
+    """`parts` are the output files, if they were fetched."""
     load, counts, seconds = report["load"], report["bytes"], report["seconds"]
     shuffle, intermediate = counts["shuffle"], counts["intermediate"]
 
@@ -52,7 +56,7 @@ def summarise_run(report: Report) -> str:
     if lab := report["lab"]:
         lines.append(
             f"Kernel's count: {show_bytes(counts['kernel'])}, "
-            f"{counts['kernel'] / wire_total(report):.4f} times the ledger's; "
+            f"{counts['kernel'] / wire_total(report):.4f} times the sockets'; "
             f"{lab['queue_drops']} packets dropped by queues"
         )
         if lab["over_limit"]:
@@ -64,7 +68,16 @@ def summarise_run(report: Report) -> str:
         how = "the job started again" if report["restarted"] else "the others made up for them"
         lost = ", ".join(map(str, report["lost_workers"]))
         lines.append(f"Lost workers:   {lost}; {how}, which counts as repair")
+    lines.append(f"Output:         {_whereabouts(report, parts)}")
     return "\n".join(line.rstrip() for line in lines)
+
+
+def _whereabouts(report: Report, parts: Sequence[Path]) -> str:
+    if parts:
+        return printable(str(parts[0].with_name("part-*")))
+    if folder := report["settings"].get("local_output"):
+        return f"{printable(folder)}, on the workers that reduced it"
+    return "Checked, but not kept. To keep it, add --output DIR."
 
 
 def _sizes(sizes: dict[str, int]) -> str:

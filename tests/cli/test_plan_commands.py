@@ -1,18 +1,15 @@
 import csv
 import io
 import json
-import subprocess
-import sys
-from pathlib import Path
 
+import pytest
+
+from harness import CONFIGS, cli
 from netcdc.views.spreadsheet import write_csv
-
-CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def netcdc(*arguments, status=0):
-    command = [sys.executable, "-m", "netcdc", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = cli(*arguments)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -45,6 +42,22 @@ def test_plan_writes_a_file_that_verify_proves_until_it_is_broken(tmp_path):
     assert "needs part 0 (of 3) of the IV v[0,1]" in failed.stderr
     path.write_text("{")
     assert "not valid JSON" in netcdc("verify", path, status=2).stderr
+
+
+def test_a_plan_never_replaces_its_design(tmp_path):
+    design = tmp_path / "design.json"
+    design.write_text("[[1, 2], [2, 3]]")
+    assert "is the design" in netcdc("plan", "--design", design, "--out", design, status=2).stderr
+    assert design.read_text() == "[[1, 2], [2, 3]]"
+
+
+@pytest.mark.parametrize("command", ["plan", "compare"])
+def test_what_a_scheme_prints_stays_out_of_the_json(tmp_path, command):
+    scheme = tmp_path / "chatty.py"
+    scheme.write_text((CONFIGS / "my_scheme.py").read_text() + "print('loading')")
+    done = netcdc(command, "--workers", 7, "--scheme", f"{scheme}:build", "--json")
+    assert json.loads(done.stdout)
+    assert "loading" in done.stderr
 
 
 def test_labels_cannot_steer_the_terminal(tmp_path):

@@ -1,0 +1,110 @@
+"""`netcdc run` and `netcdc.run` in a newcomer's hands."""
+
+import ast
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import netcdc
+from harness import cli
+from netcdc import api
+
+CHATTY_JOB = """
+print("loading")
+def mapper(line):
+    print("mapping")
+    yield line, 1
+def reducer(line, counts):
+    yield line, sum(counts)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("books").mkdir()
+    Path("books/a.txt").write_text("to be or not to be\n")
+    Path("job.py").write_text(CHATTY_JOB)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("rnu wordcount", "Did you mean 'run'?"),
+        ("run wordcount a.txt", "'a.txt'. Put --input before each"),
+        ("run wordcount --input a.txt b.txt", "'b.txt'. Put --input before each"),
+    ],
+)
+def test_a_slip_gets_its_remedy(line, remedy):
+    done = cli(*line.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert remedy in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ([], "add --output DIR"),
+        (["--output", "out"], "/out/part-*"),
+        (["--local-output", "kept"], "kept, on the workers"),
+    ],
+)
+def test_the_summary_says_where_the_output_is(flags, said):
+    done = cli("run", "wordcount", "--input", "books", "--workers", 1, *flags)
+    assert said in done.stdout.splitlines()[-1]
+
+
+def test_what_a_job_prints_stays_out_of_the_json():
+    done = cli("run", "job.py", "--input", "books", "--workers", 2, "--json")
+    assert json.loads(done.stdout)["verified"]
+    assert {"loading", "mapping"} <= set(done.stderr.split())
+
+
+@pytest.mark.parametrize("report", ["books/a.txt", "books/../job.py", "run.yaml"])
+def test_a_report_never_replaces_what_the_run_reads(report):
+    Path("run.yaml").write_text("{job: job.py, input: books}")
+    before = Path(report).read_text()
+    with pytest.raises(netcdc.InputError, match="is a file that the run reads"):
+        netcdc.run("run.yaml", workers=1, report=report)
+    assert Path(report).read_text() == before
+
+
+def test_a_repeated_run_does_not_count_its_own_output():
+    options = {"input": "books", "output": "books/counts", "overwrite": True, "workers": 1}
+    assert "be\t2" in netcdc.run("wordcount", **options).lines()
+    with pytest.raises(netcdc.InputError, match="includes the earlier output"):
+        netcdc.run("wordcount", **options)
+    for meant in ("books/*.txt", "books/counts", "books/counts/part-*"):
+        assert api.prepare("wordcount", options | {"input": meant}).config.overwrite
+
+
+def test_reading_a_result_the_wrong_way_names_the_right_one():
+    with pytest.raises(netcdc.InputError, match=r"not JSON keys and values. Use \.lines"):
+        list(netcdc.run("wordcount", input="books", workers=1).pairs())
+    with pytest.raises(netcdc.InputError, match=r"not text. Use \.outputs"):
+        list(netcdc.run("terasort", records=100, workers=1).lines())
+    with pytest.raises(netcdc.InputError, match="not fetched"):
+        list(netcdc.run("job.py", input="books", workers=1, fetch=False).pairs())
+
+
+def test_a_failed_run_leaves_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(netcdc.InputError, match="--spill missing") as held_by_its_traceback:
+        netcdc.run("terasort", records=100, workers=1, spill="missing")
+    assert list(tmp_path.glob("netcdc-*")) == [], held_by_its_traceback
+
+
+def test_a_script_runs_without_warnings():
+    script = "import netcdc; netcdc.run('terasort', records=100, workers=2)"
+    done = subprocess.run([sys.executable, "-Werror", "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_type_checkers_see_the_names_that_load_on_first_use():
+    nodes = ast.walk(ast.parse(Path(netcdc.__file__).read_text()))
+    imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.module.startswith("netcdc")]
+    assert sorted(alias.name for node in imports for alias in node.names) == netcdc.__all__
