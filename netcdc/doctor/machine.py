@@ -5,7 +5,6 @@ import platform
 import resource
 import shutil
 import socket
-import subprocess
 import tempfile
 from importlib import metadata
 
@@ -15,13 +14,13 @@ from netcdc import __version__
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
 from netcdc.errors import NetcdcError, NetworkError
-from netcdc.lab import Network, open_lab, tools
+from netcdc.lab import Network, open_lab
+from netcdc.lab.docker import engine_version
 from netcdc.runtime.spool import Spool
 from netcdc.transport import sockets
 
 _UDP_GRO = 104
 _ENOUGH_DESCRIPTORS = 4096
-_DOCKER_SECONDS = 5
 
 
 def check(config: Config) -> list[Finding]:
@@ -84,14 +83,6 @@ def _netns_lab() -> Finding:
 
 def _docker_lab() -> Finding:
     try:
-        ask = [tools.find("docker"), "version", "--format", "{{.Server.Version}}"]
-        answer = subprocess.run(ask, capture_output=True, text=True, timeout=_DOCKER_SECONDS)
-        if not answer.returncode:
-            return Finding("Docker lab", "ok", f"Engine {answer.stdout.strip()}.")
-        trouble = " ".join(answer.stderr.split())
+        return Finding("Docker lab", "ok", f"Engine {engine_version()}.")
     except NetworkError as error:
         return Finding.of_error("Docker lab", "warning", error)
-    except subprocess.TimeoutExpired:
-        trouble = f"The engine did not answer within {_DOCKER_SECONDS} s."
-    remedy = "Start the engine and join the group docker, or use --lab netns."
-    return Finding("Docker lab", "warning", trouble, remedy)

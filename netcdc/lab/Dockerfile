@@ -21,6 +21,9 @@ RUN [ -z "$SYSTEM_PACKAGES" ] || { apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $SYSTEM_PACKAGES \
     && apt-get clean && rm -rf /var/lib/apt/lists/*; }
 
+# Python's official images have no bytecode, and each start would compile the library anew.
+RUN python3 -c "import compileall, os; compileall.compile_dir(os.path.dirname(os.__file__), quiet=2)"
+
 USER 10001
 WORKDIR /home/netcdc
 ENTRYPOINT ["netcdc"]

@@ -19,6 +19,7 @@ from netcdc.lab.lab import SWITCH, Lab, Place, keep_running, read_line, stop, wi
 from netcdc.lab.network import Network
 
 _PYTHON = ("python3", "-P")
+_ENGINE_SECONDS = 30  # Docker Desktop may have to wake its machine.
 _NEEDED_BY_IMAGE = ("/bin", "/etc", "/lib", "/sbin", "/usr/bin", "/usr/local/lib", "/opt/netcdc")
 
 
@@ -48,16 +49,26 @@ class DockerLab(Lab):
         return name
 
 
+def engine_version() -> str:
+    ask = [tools.find("docker"), "version", "--format={{.Server.Version}}"]
+    try:
+        answer = subprocess.run(ask, capture_output=True, text=True, timeout=_ENGINE_SECONDS)
+        if not answer.returncode:
+            return answer.stdout.strip()
+        trouble = " ".join(answer.stderr.split()).rstrip(".")
+    except subprocess.TimeoutExpired:
+        trouble = f"it was silent for {_ENGINE_SECONDS} s"
+    raise NetworkError(
+        f"No Docker engine answers: {trouble}. "
+        "Start the engine and join the group docker, or use --lab netns."
+    )
+
+
 def prepare_image(image: str | None) -> str:
     """Check that an engine answers, and return `image` or else one built from this netcdc."""
     from netcdc.lab.image import build_image  # Slow to import, and the namespace lab needs none.
 
-    engine = subprocess.run([tools.find("docker"), "version"], capture_output=True, text=True)
-    if engine.returncode:
-        raise NetworkError(
-            "No Docker engine answers. Start one, or use --lab netns."
-            f" Docker said: {engine.stderr.strip()}"
-        )
+    engine_version()
     return image or build_image()
 
 

@@ -17,6 +17,11 @@ _PACKAGE = Path(__file__).parents[1]
 _SYSTEM_PACKAGES = "iproute2 nftables iperf3 tcpdump"
 
 
+def base_image() -> str:
+    """By default it has this Python, because a job given as an object travels as bytecode."""
+    return os.environ.get("NETCDC_BASE_IMAGE") or "python:{}.{}-slim".format(*sys.version_info)
+
+
 def _context() -> bytes:
     """What the Dockerfile reads of a checkout, as a tar file that depends on content alone."""
     needs = [need for need in metadata.requires("netcdc") or () if "extra ==" not in need]
@@ -40,7 +45,7 @@ def _context() -> bytes:
 def build_image() -> str:
     """The name of an image with this very netcdc. It is built only if the engine lacks it."""
     docker = tools.find("docker")
-    base = os.environ.get("NETCDC_BASE_IMAGE") or "python:3.12-slim"
+    base = base_image()
     arguments = [
         f"--build-arg=BASE_IMAGE={base}",
         f"--build-arg=SYSTEM_PACKAGES={_SYSTEM_PACKAGES}",

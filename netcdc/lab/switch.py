@@ -4,7 +4,6 @@ It reads one request from standard input and answers with one line. It ends the 
 has more to read, which is also what happens when the lab's owner is killed.
 """
 
-import ctypes
 import io
 import json
 import os
@@ -18,21 +17,10 @@ from pathlib import Path
 
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
+from netcdc.lab.namespaces import enter_new, kill_all_in
 from netcdc.lab.network import Network
 from netcdc.lab.relay import Relay
 from netcdc.lab.wiring import Wiring
-
-_CLONE_NEWNET = 0x40000000
-
-
-def _enter_new_namespace() -> str:
-    """The path of a fresh network namespace, which lasts as long as this process."""
-    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
-        raise NetworkError(
-            f"The kernel refused a network namespace: {os.strerror(ctypes.get_errno())}. Check"
-            " the sysctl user.max_net_namespaces, give a container SYS_ADMIN, or use --lab docker."
-        )
-    return f"/proc/{os.getpid()}/fd/{os.open('/proc/self/ns/net', os.O_RDONLY)}"
 
 
 def _has_netem() -> bool:
@@ -70,20 +58,6 @@ def _wire(network: Network, namespaces: Sequence[str]) -> Relay:
     return Relay({h: network.links[h].delay for h in network.hosts if wiring.is_relayed(h)})
 
 
-def _kill_all_in(namespaces: Sequence[str]) -> None:
-    """Kill whatever was started in the lab, and whatever that started."""
-    ours = {os.readlink(path) for path in namespaces}
-    deadline = time.monotonic() + 10
-    found = True
-    while found and time.monotonic() < deadline:
-        found = False
-        for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
-            with suppress(OSError):
-                if pid != os.getpid() and os.readlink(f"/proc/{pid}/ns/net") in ours:
-                    os.kill(pid, signal.SIGKILL)
-                    found = True
-
-
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with suppress(BrokenPipeError):
@@ -98,7 +72,7 @@ def _serve(network: Network, namespaces: list[str]) -> None:
     made: list[str] = []
     try:
         if not namespaces:  # Containers bring their own.
-            made = [_enter_new_namespace() for _ in range(len(network.hosts) + 1)]
+            made = [enter_new() for _ in range(len(network.hosts) + 1)]
             namespaces = made[:-1]  # We stay in the last one.
         relay = _wire(network, namespaces)
         _answer({"namespaces": namespaces})
@@ -106,7 +80,7 @@ def _serve(network: Network, namespaces: list[str]) -> None:
     except NetworkError as error:
         _answer({"error": str(error)})
     finally:
-        _kill_all_in(made)
+        kill_all_in(made)
 
 
 def _answer(message: object) -> None:

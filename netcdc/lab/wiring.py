@@ -39,15 +39,12 @@ class Wiring:
 
         They leave the bridge down: it sends queries, which no queue may see before all are ready.
         """
-        return {
-            "ip": self._devices(namespaces),
-            "tc": self._queues(),
-        }
+        return {"ip": self._devices(namespaces), "tc": self._queues()}
 
     def start_scripts(self) -> dict[str, Iterable[str]]:
         """The last lines for the switch, once every link has a carrier."""
         return {
-            "ip": bring_up(BRIDGE),
+            "ip": _bring_up(BRIDGE),
             "bridge": (
                 f"fdb replace {_mac(host)} dev port{host} master static"
                 for host in self.network.hosts
@@ -107,7 +104,7 @@ class Wiring:
             yield f"link set port{host} master {BRIDGE}"
             yield f"link set port{host} type bridge_slave fastleave on"
         for device in devices:
-            yield from bring_up(device)
+            yield from _bring_up(device)
 
     def _queues(self) -> Iterator[str]:
         network = self.network
@@ -132,7 +129,7 @@ class Wiring:
         address = self.network.address
         yield "link set lo up"
         yield f"address add {address(host)}/{SUBNET.prefixlen} dev eth0"
-        yield from bring_up("eth0")
+        yield from _bring_up("eth0")
         yield "route add 224.0.0.0/4 dev eth0"
         for other in self.network.hosts:
             if other != host:
@@ -153,7 +150,7 @@ def _mac(host: int) -> str:
     return "02:00:00:00:" + (host + 1).to_bytes(2).hex(":")
 
 
-def bring_up(device: str) -> Iterator[str]:
+def _bring_up(device: str) -> Iterator[str]:
     # With no address, IPv6 stays silent. A container could not turn it off in /proc/sys.
     if os.path.exists("/proc/sys/net/ipv6"):
         yield f"link set {device} addrgenmode none"

@@ -59,6 +59,8 @@ def main() -> None:
     recipient = Recipient()
     # On a line of its own, whatever the shell's start-up files left unfinished.
     print(f"\n{READY}{json.dumps([Greeting.of_this_process(), recipient.public_key])}")
+    from netcdc.runtime import process  # Slow, so it is done while the orders travel.
+
     if not select.select([sys.stdin], [], [], _ORDERS_SECONDS)[0]:
         sys.exit(f"{FAILED}No orders came within {_ORDERS_SECONDS:g} s. Try again.")
     if not (sealed := sys.stdin.readline()):
@@ -68,8 +70,6 @@ def main() -> None:
         coordinator = find_coordinator(hosts, port, token), port
     except NetcdcError as error:
         sys.exit(f"{FAILED}{error}")
-    from netcdc.runtime import process  # Slow, and of no use to the launcher.
-
     with suppress(OSError):  # As under mpirun, a host without this folder stays where it is.
         os.chdir(folder)
     process.main(process.Orders(coordinator, token, managed=True), processes)

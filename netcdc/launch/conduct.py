@@ -1,15 +1,17 @@
 """A run with its coordinator in this process."""
 
+import asyncio
 import ipaddress
+import logging
 import socket
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
 from functools import partial
 
 from netcdc.config import Config
 from netcdc.errors import InputError
 from netcdc.launch import local
-from netcdc.launch.invitation import Invitation, Launcher
+from netcdc.launch.invitation import Invitation, Launcher, Watch
 from netcdc.report import Report
 from netcdc.runtime import tasks
 from netcdc.runtime.coordinator import Coordinator
@@ -18,23 +20,32 @@ from netcdc.runtime.request import Request
 from netcdc.transport import sockets
 from netcdc.transport.identity import new_token, token_from_environment
 
+log = logging.getLogger(__name__)
+
+OPENING = "opening the input"  # The one phase in which the coordinator answers no worker.
+
 
 async def conduct(
     request: Request, progress: Callable[[Progress], None], token: str | None = None
 ) -> Report:
     """With a `token`, someone else starts the workers."""
     config = request.config
-    launcher = local.wait_for_user if token else choose_launcher(config)
+    launcher = _wait_for_user if token else choose_launcher(config)
     token = token or choose_token(launcher)
     with listen(config) as listener:
-        progress(Progress("opening the input"))
+        progress(Progress(OPENING))
         coordinator = await tasks.in_background(partial(Coordinator, request, progress))
         with closing(coordinator):
             workers = request.choice.plan.workers
-            async with launcher(
-                Invitation(config, workers, listener.getsockname(), token)
-            ) as watch:
+            invitation = Invitation(config, workers, listener.getsockname(), token)
+            async with launcher(invitation) as watch:
                 return await coordinator.run(listener, token, watch)
+
+
+@asynccontextmanager
+async def _wait_for_user(invitation: Invitation) -> AsyncIterator[Watch]:
+    log.info("Waiting for %d workers on %s:%d.", invitation.workers, *invitation.listening)
+    yield partial(asyncio.sleep, 0)
 
 
 def choose_launcher(config: Config) -> Launcher:
@@ -46,11 +57,11 @@ def choose_launcher(config: Config) -> Launcher:
         from netcdc.launch import dask
 
         return dask.launch
-    return local.wait_for_user if config.listen else local.launch
+    return _wait_for_user if config.listen else local.launch
 
 
 def choose_token(launcher: Launcher) -> str:
-    return token_from_environment() if launcher is local.wait_for_user else new_token()
+    return token_from_environment() if launcher is _wait_for_user else new_token()
 
 
 def listen(config: Config) -> socket.socket:

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import chain, zip_longest
 from typing import Any
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent, keeper
 from netcdc.launch.hostfile import spread
-from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation
+from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
 from netcdc.launch.outpost import INSTALL, Outpost, attending
 from netcdc.runtime import tasks
 
@@ -21,7 +21,7 @@ _CONNECT_SECONDS, _EXIT_SECONDS = 5, 4.0
 
 
 @asynccontextmanager
-async def launch(invitation: Invitation) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+async def launch(invitation: Invitation) -> AsyncIterator[Watch]:
     async with _connected(str(invitation.config.dask)) as (client, places):
         shares = spread(invitation.workers, [invitation.workers] * len(places))
         outposts = [_Sidecar(client, *pair) for pair in zip(places, shares, strict=True) if pair[1]]

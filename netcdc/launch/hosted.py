@@ -5,6 +5,7 @@ The run is interrupted when that input closes.
 """
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -18,6 +19,7 @@ from netcdc.errors import NetcdcError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.launch.conduct import conduct
 from netcdc.runtime import tasks
+from netcdc.runtime.greeting import Greeting
 from netcdc.runtime.request import Request
 
 
@@ -39,6 +41,7 @@ async def _launcher_gone() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # The launcher waits for our exit, which would otherwise scan every module.
     # What a job prints must not mix with the lines for the launcher.
     lines = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -47,6 +50,7 @@ def main() -> None:
         with suppress(BrokenPipeError), open(lines, "w", closefd=False) as file:
             print(json.dumps([kind, value]), file=file)
 
+    say("greeting", Greeting.of_this_process())
     logging.getLogger("netcdc").addHandler(_Forward(say))
     token = sys.stdin.buffer.readline().decode().strip()
     try:

@@ -12,7 +12,7 @@ from functools import partial
 from subprocess import PIPE, STDOUT, Popen
 
 _LINES_KEPT, _LINE_BYTES = 1000, 1 << 16
-_LISTEN_SECONDS, _POLL_SECONDS = 2.0, 0.02
+_LISTEN_SECONDS = 2.0
 _LINGER_SECONDS = 60.0  # For the launcher to fetch the last lines, if it is still there.
 
 
@@ -20,12 +20,19 @@ class _Agent:
     def __init__(self, process: Popen[bytes]) -> None:
         self.process = process
         self.lines = deque[str](maxlen=_LINES_KEPT)
+        self.news = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+
+    def add(self, line: str) -> None:
+        self.lines.append(line)
+        with suppress(RuntimeError):  # The Dask worker has closed.
+            self._loop.call_soon_threadsafe(self.news.set)
 
 
 _agents: dict[str, _Agent] = {}
 
 
-def start(name: str, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+async def start(name: str, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
     process = Popen(
         [sys.executable, *arguments], stdin=PIPE, stdout=PIPE, stderr=STDOUT,
         env={**os.environ, **environment}, start_new_session=True,
@@ -39,18 +46,19 @@ def _keep(name: str) -> None:
     with suppress(BrokenPipeError), agent.process as process:
         assert process.stdout
         for line in iter(partial(process.stdout.readline, _LINE_BYTES), b""):
-            agent.lines.append(line.decode(errors="replace"))
-    agent.lines.append("")
+            agent.add(line.decode(errors="replace"))
+    agent.add("")
     time.sleep(_LINGER_SECONDS)
     del _agents[name]
 
 
 async def listen(name: str) -> list[str]:
     """The lines since the last call, after a short wait for some. An empty one is the end."""
-    lines, deadline = _agents[name].lines, time.monotonic() + _LISTEN_SECONDS
-    while not lines and time.monotonic() < deadline:
-        await asyncio.sleep(_POLL_SECONDS)
-    return [lines.popleft() for _ in range(len(lines))]
+    agent = _agents[name]
+    with suppress(TimeoutError):
+        await asyncio.wait_for(agent.news.wait(), _LISTEN_SECONDS)
+    agent.news.clear()
+    return [agent.lines.popleft() for _ in range(len(agent.lines))]
 
 
 def say(name: str, line: str) -> None:

@@ -1,59 +1,67 @@
 """A run in a test network: the coordinator and each worker on a host of its own."""
 
 import asyncio
+import glob
 import json
 import logging
-import math
 import os
+import platform
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from os.path import abspath, realpath
 from pathlib import Path
 from subprocess import PIPE, Popen
+from typing import Any
 
 import cloudpickle
 
 from netcdc import errors
 from netcdc.config import Config
-from netcdc.errors import CheckError, RunError
-from netcdc.lab import Counts, Lab, Network, open_lab
-from netcdc.launch.invitation import (
-    WORKER_ENVIRONMENT,
-    holding,
-    import_path,
-    watch_start,
-    worker_arguments,
-)
-from netcdc.plans.limits import link_limit
-from netcdc.report import Report, wire_total
-from netcdc.runtime import tasks
+from netcdc.errors import InputError, RunError
+from netcdc.lab import SWITCH, Lab, Network, open_lab
+from netcdc.lab.lab import Place
+from netcdc.lab.netns import NetnsLab
+from netcdc.launch import local
+from netcdc.launch.audit import add_kernel_counts
+from netcdc.launch.conduct import OPENING
+from netcdc.launch.invitation import WORKER_ENVIRONMENT
+from netcdc.report import Report
+from netcdc.runtime.greeting import Greeting
 from netcdc.runtime.progress import JOINED, Progress
 from netcdc.runtime.request import Request
+from netcdc.runtime.tasks import in_background, unless
 from netcdc.transport.identity import new_token
 
 log = logging.getLogger(__name__)
 
 PORT = 7000
-TOLERANCE = 0.02
-# Bytes that no socket counts: ARP, IGMP, and connections closing.
-_SLACK_PER_HOST, _SLACK_PER_JOIN = 20_000, 200
-_STANDARD_ERROR = 2
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """A worker's process in the namespace lab."""
+
+    pid: int
+
+    def send_signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
 
 
 async def conduct_in_lab(request: Request, progress: Callable[[Progress], None]) -> Report:
-    config = request.config
+    config, folders = _with_absolute_paths(request.config), _folders(request.config)
     network = Network.from_config(config, request.choice.plan.workers)
     progress(Progress("starting the lab"))
     with ExitStack() as stack:
-        opening = open_lab(str(config.lab), network, paths=_folders(config), image=config.image)
+        opening = open_lab(str(config.lab), network, paths=folders, image=config.image)
         lab = await asyncio.to_thread(stack.enter_context, opening)
         if config.pcap:
             stack.enter_context(lab.capture(config.pcap))
-        before = await asyncio.to_thread(lab.count)
-        report = await run_on(lab, request, progress)
-        counts = await asyncio.to_thread(lab.count) - before
+        report = await run_on(lab, replace(request, config=config), progress)
+        counts = await asyncio.to_thread(lab.count)
     add_kernel_counts(report, config, network, counts)
     report["seconds"]["total"] = time.monotonic() - request.began
     return report
@@ -63,65 +71,96 @@ async def run_on(
     lab: Lab,
     request: Request,
     progress: Callable[[Progress], None],
-    started: Callable[[list[Popen[bytes]]], None] = lambda _: None,
+    started: Callable[[list[Tenant]], None] = lambda _: None,
 ) -> Report:
-    """Run in a lab that is up. `started` is shown the workers' processes."""
-    workers = request.choice.plan.workers
-    address = lab.address(lab.network.workers), PORT
-    environment = WORKER_ENVIRONMENT | (import_path() if request.config.lab == "netns" else {})
-    spawn = partial(lab.spawn, env=environment, stdin=PIPE, start_new_session=True)
-    async with holding(new_token()) as hold:
-        hosted = [*lab.python, "-P", "-m", "netcdc.launch.hosted"]
-        coordinator = hold(spawn(lab.network.workers, hosted, stdout=PIPE))
-        assert coordinator.stdin
-        sent = replace(request, config=replace(request.config, listen=address))
-        # A job in a file is read again there, where Python may be of another version.
-        job = None if request.config.job else request.job
-        order = cloudpickle.dumps(
-            (sent.config, job, sent.choice, sent.planning_seconds, sent.began)
-        )
-        await asyncio.to_thread(_send, coordinator, order)
-        processes = [
-            hold(spawn(w, [*lab.python, *worker_arguments(address, 1, w)], stdout=_STANDARD_ERROR))
-            for w in range(workers)
-        ]
-        started(processes)
-        joined, loop = asyncio.Event(), asyncio.get_running_loop()
+    """Run in a lab that is up. `started` is shown a namespace lab's workers, to inject faults."""
+    address, token = (lab.address(lab.network.workers), PORT), f"{new_token()}\n".encode()
+    hosts = range(request.choice.plan.workers)
+    forks = isinstance(lab, NetnsLab)  # Only Docker can give a process a container's limits.
+    environment = WORKER_ENVIRONMENT | (local.import_path() if forks else {})
 
-        def advance(step: Progress) -> None:
-            if step.phase == JOINED:
-                joined.set()
-            progress(step)
+    async with local.holding() as children:
 
-        def tell(step: Progress) -> None:
-            loop.call_soon_threadsafe(advance, step)
+        def start(place: Place, arguments: list[str], stdout: int = PIPE) -> Popen[bytes]:
+            options = {"stdin": PIPE, "stdout": stdout, "start_new_session": True}
+            children.append(lab.spawn(place, [*lab.python, *arguments], env=environment, **options))
+            return children[-1]
 
-        return await tasks.unless(
-            tasks.unless(watch_start(processes), joined.wait()),
-            tasks.in_background(partial(_listen, coordinator, tell)),
-        )
+        hosted = _Hosted(start(lab.network.workers, ["-m", "netcdc.launch.hosted"]), progress)
+        if forks:
+            homes = [lab.namespaces[host] for host in hosts]
+            workers = [start(SWITCH, ["-m", "netcdc.launch.tenants", *map(str, address), *homes])]
+        else:
+            workers = [
+                start(host, local.worker_arguments(address, host), local.STANDARD_ERROR)
+                for host in hosts
+            ]
+        await hosted.begin(token, replace(request, config=replace(request.config, listen=address)))
+        # A worker that has the token soon gives up on a coordinator that does not answer.
+        await hosted.follow(until=lambda phase: phase != OPENING)
+        for process in workers:
+            local.send(process, token)
+        if pids := workers[0].stdout:
+            started([Tenant(int(pid)) for pid in (await in_background(pids.readline)).split()])
+        await unless(local.watch_start(workers), hosted.follow(until=lambda phase: phase == JOINED))
+        return await hosted.report()
 
 
-def _send(coordinator: Popen[bytes], order: bytes) -> None:
-    assert coordinator.stdin
-    with suppress(BrokenPipeError):  # Its silence then says that it has ended.
-        coordinator.stdin.write(order)
-        coordinator.stdin.flush()
+class _Hosted:
+    """This end of the talk with the module `hosted`."""
 
+    def __init__(self, process: Popen[bytes], progress: Callable[[Progress], None]) -> None:
+        self._process, self._progress = process, progress
+        self._ships_code = False
 
-def _listen(coordinator: Popen[bytes], progress: Callable[[Progress], object]) -> Report:
-    assert coordinator.stdout
-    with coordinator.stdout as lines:
-        for kind, value in map(json.loads, lines):
-            if kind == "report":
-                return dict(value)
+    async def begin(self, token: bytes, request: Request) -> None:
+        # A job that has a name is found again there, where Python may be of another version.
+        self._ships_code = not request.config.job
+        job = request.job if self._ships_code else None
+        fields = request.config, job, request.choice, request.planning_seconds, request.began
+        await in_background(partial(local.send, self._process, token + cloudpickle.dumps(fields)))
+
+    async def follow(self, until: Callable[[str], bool]) -> None:
+        while not until(Progress(*await self._next("progress")).phase):
+            pass
+
+    async def report(self) -> Report:
+        return dict(await self._next("report"))
+
+    async def _next(self, wanted: str) -> Any:
+        """The next message of this kind. Those up to it are acted on."""
+        assert self._process.stdout
+        while line := await in_background(self._process.stdout.readline):
+            kind, value = json.loads(line)
             if kind == "error":
                 raise errors.rebuild(*value)
-            if kind == "log":
+            if kind == "greeting":
+                self._check(Greeting(*value))
+            elif kind == "log":
                 log.warning("%s", value)
-            else:
-                progress(Progress(*value))
-    raise RunError("The lab's coordinator ended without a report. See its message above.")
+            elif kind == "progress":
+                self._progress(Progress(*value))
+            if kind == wanted:
+                return value
+        raise RunError("The lab's coordinator ended without a report. See its message above.")
+
+    def _check(self, greeting: Greeting) -> None:
+        if not self._ships_code:
+            greeting = greeting._replace(python=platform.python_version())
+        if mismatch := greeting.mismatch():
+            raise InputError(f"The lab's image {mismatch}, through NETCDC_BASE_IMAGE or --image.")
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """Workers resolve these paths themselves, and a container has another current folder."""
+    pattern = config.local_input and os.path.expanduser(config.local_input)
+    if pattern:
+        here = os.getcwd() if os.path.exists(pattern) else glob.escape(os.getcwd())
+        pattern = os.path.normpath(os.path.join(here, pattern))
+    output, spill = (
+        path and abspath(os.path.expanduser(path)) for path in (config.local_output, config.spill)
+    )
+    return replace(config, local_input=pattern, local_output=output, spill=spill)
 
 
 def _folders(config: Config) -> list[Path]:
@@ -129,41 +168,9 @@ def _folders(config: Config) -> list[Path]:
     named = [*config.input, config.local_input, config.output, config.local_output, config.spill]
     if config.job and config.job.lower().endswith(".py"):
         named.append(config.job)
-    paths = (Path(os.path.abspath(name)) for name in named if name)
+    paths = (
+        Path(find(os.path.expanduser(name)))
+        for name in filter(None, named)
+        for find in (abspath, realpath)  # A link needs its target.
+    )
     return sorted({next(p for p in (path, *path.parents) if p.is_dir()) for path in paths})
-
-
-def add_kernel_counts(report: Report, config: Config, network: Network, counts: Counts) -> None:
-    """Hold the ledger against the kernel, and the time against the links."""
-    counted = wire_total(report)
-    allowed = TOLERANCE * counted + _SLACK_PER_HOST * len(network.hosts)
-    allowed += _SLACK_PER_JOIN * sum(row.get("groups", 0) for row in report["per_worker"])
-    # A lost worker takes its last counts with it.
-    if abs(counts.bytes - counted) > allowed and not report["lost_workers"]:
-        raise CheckError(
-            f"The kernel counted {counts.bytes:,} bytes and the ledger {counted:,}, over "
-            f"{TOLERANCE:.0%} apart. Does the job use the network? --pcap shows what was sent."
-        )
-    rates = {host: link.rate for host, link in enumerate(network.links) if link.rate != config.rate}
-    limit = None
-    if config.rate or any(rates.values()):
-        messages = [(row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]]
-        if report["transport"] == "fanout":
-            messages = [(sender, [to], size) for sender, each, size in messages for to in each]
-        own = {host: rate for host, rate in rates.items() if rate}
-        limit = link_limit(messages, network.topology, config.rate or math.inf, own)
-    report["bytes"]["kernel"] = counts.bytes
-    report["checks"].append("kernel count")
-    report["lab"] = {
-        "kind": config.lab,
-        "topology": network.topology,
-        "rate": config.rate,
-        "loss": config.loss,
-        "delay": config.delay,
-        "kernel_packets": counts.packets,
-        "kernel_over_ledger": counts.bytes / counted,
-        "queue_drops": counts.drops,
-        "queue_dropped_bytes": counts.dropped_bytes,
-        "link_limit": limit,
-        "over_limit": report["seconds"]["shuffle"] / limit if limit else None,
-    }

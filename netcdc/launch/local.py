@@ -1,41 +1,84 @@
-"""Workers as processes on this machine, and workers that the user starts."""
+"""Workers as children of this process. Each reads the token from its input, and ends with it."""
 
 import asyncio
-import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from subprocess import PIPE, Popen
+from typing import NoReturn
 
-from netcdc.launch.invitation import (
-    WORKER_ENVIRONMENT,
-    Invitation,
-    holding,
-    import_path,
-    watch_start,
-    worker_arguments,
-)
+from netcdc.errors import NetworkError
+from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
+from netcdc.runtime import tasks
+from netcdc.transport.sockets import Address
 
-log = logging.getLogger(__name__)
-
-_STANDARD_ERROR = 2
+STANDARD_ERROR = 2  # Where a job's prints go. sys.stderr may have no descriptor, as in a notebook.
+_EXIT_SECONDS = 5.0
+_POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
-async def launch(invitation: Invitation) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-    command = [sys.executable, *worker_arguments(invitation.listening, invitation.workers, 0)]
-    environment = os.environ | WORKER_ENVIRONMENT | import_path()
-    async with holding(invitation.token) as hold:
+async def launch(invitation: Invitation) -> AsyncIterator[Watch]:
+    arguments = worker_arguments(invitation.listening, 0, invitation.workers)
+    async with holding() as children:
         # In a session of their own, so that Ctrl-C reaches only the coordinator.
-        process = Popen(
-            command, stdin=PIPE, stdout=_STANDARD_ERROR, env=environment, start_new_session=True
-        )
-        yield partial(watch_start, [hold(process)])
+        workers = Popen(
+            [sys.executable, "-P", *arguments], stdin=PIPE, stdout=STANDARD_ERROR,
+            env=os.environ | WORKER_ENVIRONMENT | import_path(), start_new_session=True,
+        )  # fmt: skip
+        children.append(workers)
+        send(workers, f"{invitation.token}\n".encode())
+        yield partial(watch_start, children)
+
+
+def worker_arguments(coordinator: Address, index: int, processes: int = 1) -> list[str]:
+    """For `python -P`. Without -P, a file in the current folder could stand in for a library."""
+    options = ["--managed", f"--index={index}", f"--processes={processes}"]
+    return ["-m", "netcdc", "worker", "{}:{}".format(*coordinator), *options]
+
+
+def import_path() -> dict[str, str]:
+    """For workers on this machine, so that they find the modules that a job imports."""
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
+def send(child: Popen[bytes], data: bytes) -> None:
+    assert child.stdin
+    with suppress(BrokenPipeError):  # It has ended, and whoever watches it says so.
+        child.stdin.write(data)
+        child.stdin.flush()
+
+
+async def watch_start(children: Sequence[Popen[bytes]]) -> NoReturn:
+    while not (ended := [child for child in children if child.poll() is not None]):
+        await asyncio.sleep(_POLL_SECONDS)
+    raise NetworkError(
+        f"A worker ended with status {ended[0].returncode} before it joined. See its message above."
+    )
 
 
 @asynccontextmanager
-async def wait_for_user(invitation: Invitation) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-    log.info("Waiting for %d workers on %s:%d.", invitation.workers, *invitation.listening)
-    yield partial(asyncio.sleep, 0)
+async def holding() -> AsyncIterator[list[Popen[bytes]]]:
+    """Gives a list for children, which are then ended with the block."""
+    children: list[Popen[bytes]] = []
+
+    def wait() -> None:
+        for child in children:
+            child.wait()  # Given a timeout, this would poll, and see the end late.
+            if child.stdout:
+                child.stdout.close()
+
+    try:
+        yield children
+    finally:
+        for child in children:
+            assert child.stdin
+            with suppress(BrokenPipeError):
+                child.stdin.close()
+        try:
+            await asyncio.wait_for(tasks.in_background(wait), _EXIT_SECONDS)
+        except TimeoutError:
+            for child in children:
+                child.kill()

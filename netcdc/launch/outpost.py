@@ -6,7 +6,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -15,7 +15,7 @@ from netcdc.errors import NetworkError
 from netcdc.launch import addresses
 from netcdc.launch.agent import FAILED, READY
 from netcdc.launch.envelope import seal
-from netcdc.launch.invitation import Invitation
+from netcdc.launch.invitation import Invitation, Watch
 from netcdc.runtime.greeting import Greeting
 
 log = logging.getLogger(__name__)
@@ -76,9 +76,7 @@ class Outpost(ABC):
 
 
 @asynccontextmanager
-async def attending(
-    outposts: Sequence[Outpost], invitation: Invitation
-) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+async def attending(outposts: Sequence[Outpost], invitation: Invitation) -> AsyncIterator[Watch]:
     """The body of a Launcher."""
     talks = [asyncio.create_task(outpost.attend(invitation)) for outpost in outposts]
 

@@ -6,13 +6,13 @@ import shlex
 import shutil
 import sys
 from asyncio.subprocess import PIPE, STDOUT, Process
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
 
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent
 from netcdc.launch.hostfile import Host, read_hosts, spread
-from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation
+from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
 from netcdc.launch.outpost import INSTALL, Outpost, attending
 
 _OPTIONS = (
@@ -31,7 +31,7 @@ _REMEDIES = {
 }
 
 
-def launch(invitation: Invitation) -> AbstractAsyncContextManager[Callable[[], Awaitable[None]]]:
+def launch(invitation: Invitation) -> AbstractAsyncContextManager[Watch]:
     path = str(invitation.config.hosts)
     hosts = read_hosts(path)
     slots = [host.slots for host in hosts]

@@ -33,7 +33,7 @@ def test_this_machine_with_no_docker_engine_and_no_spill_folder(tmp_path):
     done = netcdc("doctor", "--json", "--spill", tmp_path / "absent", env=environment)
     assert done.returncode == 1
     assert "absent" in problems(done, "spill")[0]["detail"]
-    assert problems(done, "Docker lab")[0]["detail"] == "no engine here"
+    assert problems(done, "Docker lab")[0]["detail"].endswith(": no engine here.")
     for check in ("workers", "multicast", "MTU", "netns lab"):
         assert not problems(done, check)
 

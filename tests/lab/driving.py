@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import pytest
 from harness import wait_for
 from netcdc.config import Config
 from netcdc.lab import SWITCH, Network, open_lab
+from netcdc.lab.image import base_image
 
 HERE = Path(__file__).parent
 GROUP = "239.1.2.3"
@@ -28,10 +28,9 @@ def succeeds(*argv):
 needs_netns = pytest.mark.skipif(
     not succeeds("unshare", "--net", "--map-root-user", "true"), reason="no network namespaces"
 )
-BASE_IMAGE = os.environ.get("NETCDC_BASE_IMAGE") or "python:3.12-slim"
 needs_docker = pytest.mark.skipif(
-    not succeeds("docker", "image", "inspect", BASE_IMAGE),
-    reason=f"needs a Docker engine that has {BASE_IMAGE}, or NETCDC_BASE_IMAGE",
+    not succeeds("docker", "image", "inspect", base_image()),
+    reason=f"needs a Docker engine that has {base_image()}, or NETCDC_BASE_IMAGE",
 )
 
 

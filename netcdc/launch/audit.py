@@ -1,0 +1,57 @@
+"""A lab run's report, held against what the kernel counted and what the links allow."""
+
+import math
+
+from netcdc.config import Config
+from netcdc.errors import CheckError
+from netcdc.lab import Counts, Network
+from netcdc.plans.limits import link_limit
+from netcdc.report import Report, wire_total
+
+TOLERANCE = 0.02
+# Bytes that no socket counts: ARP, IGMP, and connections closing.
+_SLACK_PER_HOST, _SLACK_PER_JOIN = 20_000, 200
+
+
+def add_kernel_counts(report: Report, config: Config, network: Network, counts: Counts) -> None:
+    _check_ledger(report, network, counts)
+    limit = _limit(report, config, network)
+    report["bytes"]["kernel"] = counts.bytes
+    report["checks"].append("kernel count")
+    report["lab"] = {
+        "kind": config.lab,
+        "topology": network.topology,
+        "rate": config.rate,
+        "loss": config.loss,
+        "delay": config.delay,
+        "kernel_packets": counts.packets,
+        "kernel_over_ledger": counts.bytes / wire_total(report),
+        "queue_drops": counts.drops,
+        "queue_dropped_bytes": counts.dropped_bytes,
+        "link_limit": limit,
+        "over_limit": report["seconds"]["shuffle"] / limit if limit else None,
+    }
+
+
+def _check_ledger(report: Report, network: Network, counts: Counts) -> None:
+    counted = wire_total(report)
+    allowed = TOLERANCE * counted + _SLACK_PER_HOST * len(network.hosts)
+    allowed += _SLACK_PER_JOIN * sum(row.get("groups", 0) for row in report["per_worker"])
+    # A lost worker takes its last counts with it.
+    if abs(counts.bytes - counted) > allowed and not report["lost_workers"]:
+        raise CheckError(
+            f"The kernel counted {counts.bytes:,} bytes and the ledger {counted:,}, over "
+            f"{TOLERANCE:.0%} apart. Does the job use the network? --pcap shows what was sent."
+        )
+
+
+def _limit(report: Report, config: Config, network: Network) -> float | None:
+    """The seconds that the shuffle must take, if any link has a rate."""
+    own = {host: link.rate for host, link in enumerate(network.links) if link.rate}
+    own = {host: rate for host, rate in own.items() if rate != config.rate}
+    if not (config.rate or own):
+        return None
+    messages = [(row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]]
+    if report["transport"] == "fanout":
+        messages = [(sender, [to], size) for sender, each, size in messages for to in each]
+    return link_limit(messages, network.topology, config.rate or math.inf, own)
