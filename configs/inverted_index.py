@@ -9,7 +9,10 @@ WORD = re.compile(r"\w+")
 
 
 def mapper(line, shortest=1):
-    document, _, text = line.partition("\t")
+    document, tab, text = line.partition("\t")
+    if line.strip() and not tab:
+        raise ValueError("A line needs a tab between the document's name and its text.")
+    document = document.strip()
     for word in set(WORD.findall(text.lower())):
         if len(word) >= shortest:
             yield word, document

@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.sparse.csgraph import connected_components
 
 import references
 from jobs.running import run
+from netcdc.errors import JobError
 from references import read_pairs, read_table
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -14,6 +16,12 @@ def test_inverted_index(tmp_path):
     (tmp_path / "in").write_text("one\tThe cat, the hat\ntwo\tA cat\n")
     result = run(CONFIGS / "inverted_index.py", tmp_path / "in", params={"shortest": "2"})
     assert dict(read_pairs(result.parts)) == {"the": ["one"], "cat": ["one", "two"], "hat": ["one"]}
+
+
+def test_inverted_index_refuses_a_line_that_it_would_drop(tmp_path):
+    (tmp_path / "in").write_text("\none,The cat\n")
+    with pytest.raises(JobError, match=r"(?s)needs a tab.*'one,The cat'"):
+        run(CONFIGS / "inverted_index.py", tmp_path / "in")
 
 
 def test_join(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from jobs.running import run
 from netcdc.errors import InputError, JobError
 from netcdc.jobs import codec
 from netcdc.jobs.groups import ManyValues
+from netcdc.jobs.jsonlines import pairs_as_lines
 from netcdc.jobs.keyvalue import Stage, chain, keyvalue
 from references import read_pairs
 
@@ -150,6 +152,22 @@ def test_params_take_the_type_of_their_default(text):
     ]:
         with pytest.raises(InputError, match=message):
             run(job, text("x"), params=bad)
+
+
+@pytest.mark.parametrize("annotation", [int, "int", int | None, "int | None", "Optional[int]"])
+@pytest.mark.parametrize(("typed", "number"), [("-1e3", -1000), ("1_000", 1000), (" +7", 7)])
+def test_whole_numbers_as_they_are_typed_and_annotated(text, annotation, typed, number):
+    def mapper(line, limit: annotation = None):
+        yield limit, 1
+
+    result = run(keyvalue(mapper, add), text("x"), size=1, params={"limit": typed})
+    assert read_pairs(result.parts) == [(number, 1)]
+
+
+@given(st.lists(st.recursive(atoms | st.just('", "'), st.lists, max_leaves=4), max_size=4))
+def test_a_batch_of_json_equals_its_values_one_by_one(batch):
+    lines = [json.dumps(value, ensure_ascii=False) for value in batch]
+    assert pairs_as_lines(batch, batch).decode() == "".join(f"{a}\t{a}\n" for a in lines)
 
 
 def test_a_chain_of_different_stages(text):
