@@ -1,4 +1,4 @@
-"""Several numpy arrays in one buffer, with their types and shapes. Nothing is pickled."""
+"""Numpy helpers for block jobs. Arrays are packed with their types and shapes, never pickled."""
 
 import math
 from typing import Any
@@ -42,3 +42,15 @@ def unpack_arrays(buffer: Buffer) -> list[NDArray[Any]]:
 def cuts(length: int, parts: int) -> list[int]:
     """The `parts` + 1 bounds that divide `length` items as evenly as possible."""
     return [length * part // parts for part in range(parts + 1)]
+
+
+def run_starts(ordered: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each run of equal items begins. np.unique would sort again, and import numpy.ma."""
+    begins = np.ones(len(ordered), bool)
+    begins[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(begins)
+
+
+def order_of_small(numbers: NDArray[Any]) -> NDArray[np.int64]:
+    """The stable order of natural numbers. Narrowed to 16 bits or less, they get a radix sort."""
+    return np.argsort(numbers.astype(np.min_scalar_type(numbers.max(initial=0))), kind="stable")

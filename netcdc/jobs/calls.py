@@ -16,6 +16,7 @@ from netcdc.jobs import shipping
 from netcdc.jobs.job import Context, Job, Listing, Round, Setting
 
 _MAX_FRAMES = 30
+_BUFFERS = (np.ndarray, bytes, bytearray, memoryview)
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def describe(error: BaseException, listing: Listing) -> str:
 
 
 def _flat(buffer: Buffer) -> Bytes:
-    if not isinstance(buffer, bytes | bytearray | memoryview | np.ndarray):
+    if not isinstance(buffer, _BUFFERS):
         raise TypeError(f"Expected bytes or a numpy array, not {type(buffer).__name__}.")
     if isinstance(buffer, np.ndarray) and buffer.dtype.hasobject:
         raise TypeError(f"An array of dtype {buffer.dtype} cannot be encoded.")
@@ -76,7 +77,7 @@ def _blocks(
 ) -> Iterator[Bytes]:
     with running(what, round.listing):
         blocks = function([_read_only(buffer) for buffer in buffers], context)
-        if blocks is None or isinstance(blocks, bytes | bytearray | memoryview | np.ndarray):
+        if blocks is None or isinstance(blocks, _BUFFERS):
             raise TypeError(f"A {what} must yield its blocks, or return a list of them.")
         yield from map(_flat, blocks)
 
@@ -90,7 +91,7 @@ def call_reduce(round: Round, pieces: Sequence[Bytes], context: Context) -> Iter
             if buffer is not before.get(name):
                 context.static[name] = _flat(buffer)
         # The note takes the form it has after crossing the network, wherever it is read.
-        note = msgpack.packb(context.note, default=_plain_number)
+        note = msgpack.packb(context.note, default=_plain_number, buf_size=1024)
         context.note = msgpack.unpackb(note, strict_map_key=False)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from netcdc.buffers import Bytes
 from netcdc.jobs import codec
+from netcdc.jobs.arrays import order_of_small
 
 Table = Sequence[int]  # The function of each bucket.
 
@@ -22,12 +23,14 @@ OBJECT_GROWTH = 32  # Python objects can take this many times the room of their 
 
 _HEADER = struct.Struct("<II")  # Bucket and length.
 _SMALL_SAMPLE = 256 << 10
+_BUCKET_INPUT = 16 << 10  # Of such a sample, the bytes that earn each function another bucket.
 _BLOCK = 4 << 20
 
 
 def even_table(functions: int, sample_bytes: int) -> Table:
-    # A short sample is the whole input, whose few keys would not repay many pages' headers.
-    return list(range(functions)) * (16 if sample_bytes < _SMALL_SAMPLE else 256)
+    # A short sample is the whole input, whose few keys would not repay many pages.
+    is_whole = sample_bytes < _SMALL_SAMPLE
+    return list(range(functions)) * (4 + sample_bytes // _BUCKET_INPUT if is_whole else 256)
 
 
 def balanced_table(table: Table, keys: Sequence[Any], weights: Sequence[int]) -> Table:
@@ -71,8 +74,7 @@ def scatter(
     hashes = codec.hashes(list(keys))
     buckets = hashes % np.uint64(len(table))
     order = np.argsort(hashes)
-    # A stable sort of narrow integers is a radix sort.
-    order = order[np.argsort(buckets[order].astype(np.min_scalar_type(len(table))), kind="stable")]
+    order = order[order_of_small(buckets[order])]
     keys_in_order = np.fromiter(keys, object, len(keys))[order]
     values_in_order = np.fromiter(values, object, len(keys))[order]
     bounds = np.searchsorted(buckets[order], np.arange(len(table) + 1, dtype=np.uint64)).tolist()

@@ -1,9 +1,12 @@
 import io
 import tracemalloc
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import references
 from jobs.running import run
@@ -13,6 +16,10 @@ from netcdc.jobs.catalog import BUILT_IN, find_job
 from netcdc.jobs.job import Context, Setting
 from netcdc.jobs.sources import generated
 from references import read_table, split_records
+
+# Names on both sides of the 8 bytes that fit in an integer.
+names = st.builds(str.__add__, st.sampled_from(["a", "abcdefg"]), st.text("b#\0é", max_size=2))
+spaces = st.text(" \t\x1f\u00a0\u2003", min_size=1, max_size=2)
 
 
 def records(shape, count):
@@ -107,6 +114,26 @@ def test_pagerank_with_repeats_loops_comments_and_dangling_nodes(tmp_path, steps
     assert_ranks(run("pagerank", tmp_path / "in", rounds=steps).parts, edges, steps or 20)
 
 
+@given(st.lists(st.tuples(names, spaces, names), min_size=1, max_size=30), st.sampled_from([1, 4]))
+@settings(max_examples=50, deadline=None)
+def test_pagerank_tells_names_apart_as_python_does(tmp_path_factory, lines, size):
+    text = "\n".join(map("".join, lines))
+    (path := tmp_path_factory.mktemp("graph") / "in").write_text(text)
+    # SciPy's reference would drop a last NUL from a name.
+    edges = [line.replace("\0", "0").split() for line in text.split("\n")]
+    parts = run("pagerank", path, size=size, rounds=2).parts
+    assert_ranks([part.replace(b"\0", b"0") for part in parts], edges, 2)
+
+
+@pytest.mark.parametrize("pattern", ["{}", "node{:04}", "https://example.org/{}/index.html"])
+def test_pagerank_spreads_similar_names(tmp_path, pattern):
+    nodes = list(map(pattern.format, range(4000)))
+    graph = references.write_edges(tmp_path / "in", pairwise(nodes))
+    sizes = [part.count(b"\n") for part in run("pagerank", graph, size=8, rounds=1).parts]
+    assert sum(sizes) == 4000
+    assert max(sizes) < 1.2 * 500
+
+
 def test_pagerank_stops_at_its_tolerance():
     source = generated(find_job("pagerank"), 2000, 0)
     edges = [line.split() for line in source.read(0, 1).tobytes().decode().splitlines()]
@@ -118,7 +145,7 @@ def test_pagerank_stops_at_its_tolerance():
     assert last < 1e-6 <= before
 
 
-@pytest.mark.parametrize("line", ["a,b", "a b 0.5"])
+@pytest.mark.parametrize("line", ["a,b", "a b 0.5", "1, 2", "1; 2"])
 def test_pagerank_refuses_a_line_that_is_no_edge(tmp_path, line):
     (tmp_path / "in").write_text(line)
     with pytest.raises(InputError, match=f"Bad edge '{line}'"):

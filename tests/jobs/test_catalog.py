@@ -93,6 +93,23 @@ def test_bad_job_files(tmp_path, source, message):
         find_job(str(tmp_path / "job.py"))
 
 
+def test_preloading_leaves_a_worker_nothing_to_import(tmp_path):
+    np.save(tmp_path / "array.npy", np.ones((2, 2)))
+    script = """
+import sys
+from netcdc.jobs import catalog, sources
+from netcdc.jobs.job import Setting
+from netcdc.jobs.reference import run_locally
+catalog.preload()
+before = set(sys.modules)
+for job in map(catalog.find_job, catalog.BUILT_IN):
+    source = sources.generated(job, 50, 0) if job.generate else sources.open_files(job.reads, ["."])
+    run_locally(job, Setting(1, 2, {}, None, 8000), [source.sample], source.sample())
+print([name for name in sys.modules.keys() - before if not name.startswith("_sysconfig")])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"[]\n"
+
+
 def test_a_misspelt_name():
     with pytest.raises(InputError, match="Did you mean 'terasort'"):
         find_job("terrasort")

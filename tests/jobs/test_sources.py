@@ -111,6 +111,16 @@ def test_a_pipe(tmp_path):
     assert lines(pipe) == Counter("ab")
 
 
+def test_bad_bytes_in_a_pipe_or_gzip_file(tmp_path):
+    (tmp_path / "t.gz").write_bytes(gzip.compress(b"caf\xe9 au lait"))
+    with pytest.raises(InputError, match="not utf-8 text at byte offset 3"):
+        lines(tmp_path / "t.gz")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[b"\xff"], daemon=True).start()
+    with pytest.raises(InputError, match=r"not utf-8 text\. .*--encoding"):
+        lines(pipe)
+
+
 def test_damaged_gzip(tmp_path):
     (tmp_path / "t.gz").write_bytes(gzip.compress(b"line\n" * 100)[:-9])
     with pytest.raises(InputError, match=r"t\.gz is damaged"):

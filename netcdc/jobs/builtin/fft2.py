@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.fft import fft  # Now, or each forked worker would import it by itself.
 from numpy.typing import NDArray
 
 from netcdc.buffers import Buffer, Bytes
@@ -21,7 +22,7 @@ _BLOCK = 4 << 20
 
 
 def _transform(rows: NDArray[Any], dtype: str) -> NDArray[Any]:
-    return np.fft.fft(rows) if rows.size else rows.astype(dtype)
+    return fft(rows) if rows.size else rows.astype(dtype)
 
 
 def _transposed(rows: NDArray[Any], context: Context) -> list[NDArray[Any]]:
@@ -73,7 +74,7 @@ def _reduce_rows(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
 
 
 def _rounds(sample: Band, setting: Setting) -> Rounds:
-    dtype = np.fft.fft(np.zeros(1, sample.rows.dtype)).dtype.str
+    dtype = fft(np.zeros(1, sample.rows.dtype)).dtype.str
     shared = sample.height, sample.rows.shape[1], dtype
     yield Round(_map_rows, _reduce_columns, shared, "transform")
     yield Round(_map_columns, _reduce_rows, shared, "transpose", last=True)

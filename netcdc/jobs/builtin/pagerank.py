@@ -7,16 +7,18 @@ vectors of float64, in the order that `links` fixed.
 Ranks are kept times the number of nodes, which is known only once `links` has ended.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, pairwise
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh32_intdigest
 
-from netcdc.buffers import Buffer, Bytes
+from netcdc.buffers import Buffer, Bytes, as_bytes
 from netcdc.errors import InputError
+from netcdc.jobs.arrays import order_of_small, run_starts
+from netcdc.jobs.builtin.names import Indices, Names
 from netcdc.jobs.formats import Lines
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 from netcdc.jobs.noise import random_shares
@@ -26,27 +28,12 @@ DAMPING = 0.85
 DEFAULT_STEPS = 20
 MAX_STEPS = 1000  # With a tolerance and no --rounds. 0.85 to this power is far below any float64.
 _EDGES_PER_NODE = 8
+_CHECKED_TEXT = 4096  # Characters of the sample.
 
-Indices = NDArray[np.int64]
-
-
-def _owners(names: Sequence[bytes], functions: int) -> Indices:
-    return np.fromiter(map(xxh32_intdigest, names), np.int64, len(names)) % functions
-
-
-def _number(names: Sequence[bytes], numbers: dict[bytes, int]) -> Indices:
-    """The number of each name. New names join `numbers` in order of appearance."""
-    new = [name for name in dict.fromkeys(names) if name not in numbers]
-    numbers.update(zip(new, count(len(numbers))))
-    return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
-
-
-def _lines(names: Iterable[bytes]) -> bytes:
-    return b"\n".join(chain(names, [b""]))
-
-
-def _names(lines: Bytes) -> list[bytes]:
-    return lines.tobytes().split(b"\n")[:-1]
+_COMMENT = re.compile(r"#(?<!\S#).*")  # It begins a word, so that a name like C# stays whole.
+_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
+_SPACES = bytes(byte for byte in range(128) if chr(byte).isspace())
+_SPACE_TO_LINE_FEED = bytes.maketrans(_SPACES, b"\n" * len(_SPACES))
 
 
 def _indices(context: Context, name: str) -> Indices:
@@ -54,67 +41,92 @@ def _indices(context: Context, name: str) -> Indices:
     return indices
 
 
-def _map_edges(text: str, context: Context) -> list[bytes]:
-    names: list[str] = []
-    for line in text.split("\n"):
-        words = line.split()
-        if "#" in line:  # A comment begins a word, so that a name like C# stays whole.
-            words = words[: next((i for i, w in enumerate(words) if w[0] == "#"), None)]
-        if len(words) not in (0, 2):
-            raise InputError(
-                f"Bad edge {line[:200]!r}: a line needs two names with a space or tab between "
-                "them. Begin any other line with #."
-            )
-        names += words
-    ends = np.array("\n".join(names).encode().split(b"\n") if names else [], object).reshape(-1, 2)
-    owners = _owners(ends[:, 0].tolist(), context.setting.functions)
-    return [_lines(ends[owners == q].flat) for q in range(context.setting.functions)]
-
-
-def _reduce_edges(pieces: Sequence[Bytes], context: Context) -> Iterator[bytes]:
-    nodes: dict[bytes, int] = {}
-    targets: dict[bytes, int] = {}
-    found = []
-    for piece in pieces:
-        ends = _names(piece)
-        found.append(_number(ends[::2], nodes) << 32 | _number(ends[1::2], targets))
-    sources, ends_at = np.divmod(np.unique(np.concatenate(found)), 1 << 32)
-    # A target's slot is its place in the vector that a step sends, which is grouped by owner.
-    names = list(targets)
-    owners = _owners(names, context.setting.functions)
-    order = np.argsort(owners, kind="stable")
-    context.static.update(
-        names=_lines(nodes),
-        sources=sources,
-        slots=np.argsort(order)[ends_at],
-        degrees=np.bincount(sources),
-        cuts=np.searchsorted(owners[order], np.arange(context.setting.functions + 1)),
+def _bad_edge(line: str) -> InputError:
+    return InputError(
+        f"Bad edge {line[:200]!r}: a line needs two names with only spaces or tabs between them. "
+        "Begin any other line with #."
     )
-    yield _lines(map(names.__getitem__, order.tolist()))
+
+
+def _line_starts(lines: Bytes) -> Indices:
+    """Where each line begins, and where the last one ends."""
+    return np.append(0, np.flatnonzero(lines == ord("\n")) + 1)
+
+
+def _ends(text: str) -> Names:
+    """The source and the target of each edge, in turn."""
+    bare = _COMMENT.sub("", text)
+    data = (bare if bare.isascii() else _WIDE_SPACE.sub(" ", bare)).encode()
+    ends = Names.from_lines([as_bytes(data.translate(_SPACE_TO_LINE_FEED))])
+    # "right" allows for the byte that Names puts in front.
+    per_line = np.diff(ends.starts.searchsorted(_line_starts(as_bytes(data)), "right"))
+    if len(bad := np.flatnonzero((per_line != 0) & (per_line != 2))):
+        raise _bad_edge(text.split("\n")[bad[0]])
+    return ends
+
+
+def _refuse_commas(sample: str) -> None:
+    """In a file of lines like `1, 2`, the nodes `2,` and `2` would pass for different ones."""
+    ends = _ends(sample[: sample.rfind("\n", 0, _CHECKED_TEXT) + 1])
+    marked = [name.endswith((b",", b";")) for name in ends]
+    if marked and all(marked[::2]) and not all(marked[1::2]):
+        raise _bad_edge(b" ".join(ends[:2]).decode())
+
+
+def _by_owner(names: Names, functions: int) -> tuple[Indices, Indices]:
+    """The order that groups the names by their owner, and the bounds of each group."""
+    owners = names.owners(functions)
+    order = order_of_small(owners)
+    return order, owners[order].searchsorted(np.arange(functions + 1))
+
+
+def _cut_lines(lines: Bytes, cuts: Indices) -> list[Bytes]:
+    return [lines[a:b] for a, b in pairwise(_line_starts(lines)[cuts].tolist())]
+
+
+def _map_edges(text: str, context: Context) -> list[Bytes]:
+    ends = _ends(text)
+    order, cuts = _by_owner(ends[::2], context.setting.functions)
+    return _cut_lines(ends[np.add.outer(2 * order, (0, 1)).ravel()].lines(), 2 * cuts)
+
+
+def _reduce_edges(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
+    ends = Names.from_lines(pieces)
+    nodes, from_node = ends[::2].numbered()
+    targets, to_target = ends[1::2].numbered()
+    # A target's slot is its place in the vector that a step sends, which is grouped by owner.
+    order, cuts = _by_owner(targets, context.setting.functions)
+    slots = np.empty_like(order)
+    slots[order] = np.arange(len(order))
+    edges = np.sort(from_node << 32 | slots[to_target])
+    edges = edges[run_starts(edges)]
+    context.static.update(
+        names=nodes.lines(), degrees=np.bincount(edges >> 32), slots=edges & 0xFFFFFFFF, cuts=cuts
+    )
+    yield targets[order].lines()
 
 
 def _map_links(block: Bytes, context: Context) -> list[Bytes]:
-    starts = np.append(0, np.flatnonzero(block == ord("\n")) + 1)
-    return [block[a:b] for a, b in pairwise(starts[_indices(context, "cuts")].tolist())]
+    return _cut_lines(block, _indices(context, "cuts"))
 
 
 def _reduce_links(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
-    nodes = dict(zip(_names(context.static["names"]), count()))
-    linking = len(nodes)  # The nodes that join now have no edge of their own.
-    context.static["arrivals"] = np.concatenate([_number(_names(p), nodes) for p in pieces])
-    context.static["all names"] = _lines(nodes)
+    nodes, numbers = Names.from_lines([context.static["names"], *pieces]).numbered()
+    linking = len(_indices(context, "degrees"))  # The nodes after these have no edge of their own.
+    context.static.update(
+        arrivals=numbers[linking:], names=nodes.lines(), count=np.array([len(nodes)], np.int64)
+    )
     context.note = len(nodes), len(nodes) - linking
     ranks = np.ones(len(nodes))
     if "tolerance" in context.setting.params:
         context.static["ranks"] = ranks
-    context.static["count"] = np.array([len(nodes)], np.int64)
     yield ranks
 
 
 def _map_step(block: Bytes, context: Context) -> list[NDArray[Any]]:
     degrees, cuts = _indices(context, "degrees"), _indices(context, "cuts").tolist()
     shares = block.view(np.float64)[: len(degrees)] / degrees
-    sums = np.bincount(_indices(context, "slots"), shares[_indices(context, "sources")])
+    sums = np.bincount(_indices(context, "slots"), shares.repeat(degrees))
     return [sums[a:b] for a, b in pairwise(cuts)]
 
 
@@ -127,14 +139,14 @@ def _reduce_step(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
     if "ranks" in context.static:
         change = np.abs(ranks - context.static["ranks"].view(np.float64)).sum()
         context.static["ranks"] = ranks
-    context.note = ranks[len(_indices(context, "degrees")) :].sum(), change
+    context.note = float(ranks[len(_indices(context, "degrees")) :].sum()), float(change)
     yield ranks
 
 
 def _finish(blocks: Sequence[Bytes], context: Context) -> Iterator[bytes]:
     total, _ = context.shared
     ranks = (blocks[0].view(np.float64) / total).tolist()
-    names = _names(context.static["all names"])
+    names = context.static["names"].tobytes().split(b"\n")[:-1]
     yield b"".join([b"%b\t%r\n" % pair for pair in zip(names, ranks, strict=True)])
 
 
@@ -142,6 +154,7 @@ def _rounds(sample: str, setting: Setting) -> Rounds:
     tolerance = read_param("tolerance", setting.params.get("tolerance"), "float")
     if tolerance is not None and not tolerance > 0:
         raise InputError(f"Bad --param tolerance={tolerance}: it must be above 0.")
+    _refuse_commas(sample)
     yield Round(_map_edges, _reduce_edges, name="edges")
     notes = yield Round(_map_links, _reduce_links, name="links")
     total, dangling = map(sum, zip(*notes, strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
+from netcdc.jobs.arrays import run_starts
 from netcdc.jobs.formats import Records
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 from netcdc.jobs.noise import random_bytes
@@ -100,6 +101,9 @@ def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
     if not runs:
         return
     batch = max(1, min(max(_BATCH, _RUN * len(runs)), context.setting.memory // (8 * RECORD)))
+    if sum(map(len, runs)) <= batch:
+        yield _sorted(np.concatenate(runs))
+        return
     scratch = np.empty((0, RECORD), np.uint8)
     for starts, stops, one_key in _ranges(runs, batch):
         parts = [run[a:b] for run, a, b in zip(runs, starts, stops, strict=True) if a < b]
@@ -119,7 +123,8 @@ def _ranges(runs: list[Bytes], batch: int) -> Iterator[tuple[list[int], list[int
     """
     stride = max(1, batch // (2 * len(runs)))
     fences = _sorted_keys(np.concatenate([run[stride - 1 :: stride, :KEY] for run in runs]))
-    bounds = np.unique(fences[batch // stride :: batch // stride])
+    bounds = fences[batch // stride :: batch // stride]
+    bounds = bounds[run_starts(bounds)]
     lows = np.empty((len(bounds), len(runs)), np.intp)
     highs = np.empty_like(lows)
     for column, keys in enumerate(map(_keys, runs)):
