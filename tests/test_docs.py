@@ -3,9 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import pytest
@@ -17,30 +20,134 @@ from netcdc.config import OPTIONS, Config, flag
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FOLLOWED = ["README.md", "docs/reference.md", "docs/security.md"]
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+
+# The commands that are only parsed, and why.
+NOT_RUN = {
+    r"python3 -m venv": ".ci/run installs netcdc and runs the tests",
+    r"netcdc sweep configs/(paper|table6)\.yaml": "takes minutes",
+    r"netcdc (worker|doctor --hosts|doctor --listen) ": "needs other machines",
+    r"netcdc lab exec \d -- iperf3": "sends for ten seconds",
+}
 
 
-def follow(page, folder):
-    """Run a page's shell blocks in order. A Python block is saved as the file last named."""
-    text, printed = page.read_text(), ""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for block in BLOCK.finditer(text):
-        if block[1] == "python":
-            name = re.findall(r"as `(\w+\.py)`", text[: block.start()])[-1]
-            (folder / name).write_text(block[2])
-        elif block[1] == "sh":
-            options = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True}
-            done = subprocess.run(["sh", "-ec", block[2]], capture_output=True, **options)
-            assert done.returncode == 0, block[2] + done.stderr
-            printed += done.stdout
-    return printed
+class Block(NamedTuple):
+    language: str
+    code: str
+    file: str | None = None  # What the reader is told to save it as.
 
 
-def test_the_tutorial(tmp_path):
-    require_lab()
-    printed = follow(ROOT / "docs/tutorial.md", tmp_path)
+def page_blocks(page):
+    *parts, _ = BLOCK.split(page.read_text())
+    for prose, language, code in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        named = re.search(r"\bas\s`([\w/]+\.\w+)`", prose.strip().split("\n\n")[-1])
+        yield Block(language, textwrap.dedent(code).replace("\\\n", ""), named and named[1])
+
+
+def help_blocks(command):
+    """The examples in a command's help, and in those of the commands under it."""
+    [example] = re.findall(r"Examples?:\n((?:.+\n?)+)", command.help)
+    yield Block("sh", textwrap.dedent(example))
+    if command is not program and isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            yield from help_blocks(subcommand)
+
+
+HELPS = {"netcdc": program} | {name: program.get_command(None, name) for name in COMMANDS}
+EXAMPLES = {str(page.relative_to(ROOT)): list(page_blocks(page)) for page in PAGES} | {
+    f"{name} --help": list(help_blocks(command)) for name, command in HELPS.items()
+}
+
+
+def follow(blocks, folder):
+    """Do as a reader would, and return what was printed.
+
+    Blocks that name a file are saved, and shell blocks are run, in order. The other Python blocks
+    then run as one program.
+    """
+    script, python = [], []
+    for language, code, file in blocks:
+        if file:
+            script.append(f"printf %s {shlex.quote(code)} > {file}")
+        elif language == "python":
+            python.append(code)
+        elif language == "sh":
+            lines = code.splitlines()
+            script += [line for line in lines if not any(re.match(p, line) for p in NOT_RUN)]
+    if python:
+        script.append(shlex.join(["python", "-c", "\n".join(python)]))
+    text = "\n".join(script)
+    if re.search(r"--lab |netcdc lab ", text):
+        require_lab()
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "XDG_STATE_HOME": str(folder),
+    }
+    options = {"cwd": folder, "env": environment}
+    try:
+        shell = ["bash", "-exo", "pipefail", "-c", text]
+        done = subprocess.run(shell, capture_output=True, text=True, **options)
+    finally:
+        if "netcdc lab up" in text:
+            cli("lab", "down", **options)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """What the examples take for granted, outside the tutorial."""
+    folder = tmp_path_factory.mktemp("reader")
+    shutil.copytree(CONFIGS, folder / "configs")
+    for name in ("README.md", "book.txt"):
+        shutil.copy(ROOT / "README.md", folder / name)
+    for name in ("results/a.json", "coded.json", "uncoded.json"):
+        netcdc.run("terasort", records=100, workers=2, report=folder / name)
+    return folder
+
+
+def test_the_tutorial_from_an_empty_folder(tmp_path):
+    printed = follow(EXAMPLES["docs/tutorial.md"], tmp_path)
     assert printed.count("verified.") == 4
-    assert re.search(r"^1\t\d+$", printed, re.MULTILINE)
+    words = [word for path in (tmp_path / "configs").iterdir() for word in path.read_text().split()]
+    assert f"\n1\t{sum(len(word) == 1 for word in words)}\n" in printed
+
+
+@pytest.mark.parametrize("name", [*FOLLOWED, *(f"{name} --help" for name in HELPS)])
+def test_the_examples_run(readers_files, tmp_path, name):
+    follow(EXAMPLES[name], shutil.copytree(readers_files, tmp_path / "reader"))
+
+
+@pytest.mark.parametrize(
+    "block", [Block("sh", "netcdc verify nothing | cat\ntrue"), Block("python", "assert False")]
+)
+def test_a_broken_example_is_noticed(tmp_path, block):
+    with pytest.raises(AssertionError):
+        follow([block], tmp_path)
+
+
+@pytest.mark.parametrize("pattern", NOT_RUN)
+def test_each_exception_is_still_needed(pattern):
+    code = "\n".join(block.code for blocks in EXAMPLES.values() for block in blocks)
+    assert re.search(f"^{pattern}", code, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_commands_parse_and_code_compiles(name):
+    for language, code, _ in EXAMPLES[name]:
+        if language == "python":
+            compile(code, name, "exec")
+        if language == "sh":
+            subprocess.run(["bash", "-nc", code], check=True)
+        for line in re.findall(r"(?:^|&& )(?:\.venv/bin/)?netcdc ([^&|>\n]*)", code, re.MULTILINE):
+            words = shlex.split(line, comments=True)
+            command = program
+            while isinstance(command, click.Group):
+                command = command.get_command(None, words.pop(0))
+            context = command.make_context("netcdc", words)
+            assert context.args == []
+            Config.from_options({n: v for n, v in context.params.items() if n in OPTIONS})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -54,27 +161,12 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_parse_and_code_compiles(page):
-    """Many examples need a cluster or a user's files, so only their options can be tried here."""
-    for language, block in BLOCK.findall(page.read_text()):
-        if language == "python":
-            compile(block, page.name, "exec")
-        for line in re.findall(r"^netcdc (.*)", block.replace("\\\n", ""), re.MULTILINE):
-            words = shlex.split(re.split(r" [&|>]", line)[0], comments=True)
-            command = program
-            while isinstance(command, click.Group):
-                command = command.get_command(None, words.pop(0))
-            values = command.make_context("netcdc", words).params
-            Config.from_options({name: values[name] for name in values.keys() & OPTIONS.keys()})
-
-
 @pytest.mark.parametrize("name", ["lab.md", "plans.md"])
 def test_the_python_examples_run(tmp_path, name):
     require_lab()
     (tmp_path / "configs").symlink_to(CONFIGS)
-    blocks = BLOCK.findall((ROOT / "docs" / name).read_text())
-    code = "\n".join(block for language, block in blocks if language == "python")
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / name).read_text(), re.M | re.S)
+    code = "\n".join(blocks)
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
 
@@ -92,11 +184,6 @@ def test_the_reference_has_every_command_option_and_report_key():
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", text)] == []
     assert [name for name, o in OPTIONS.items() if o.is_flag and f"`{flag(name)}" not in text] == []
     assert [name for name in COMMANDS if f"`netcdc {name}" not in text] == []
-
-
-@pytest.mark.parametrize("command", [*COMMANDS, "lab up", "lab exec", "lab down"])
-def test_every_help_has_an_example(command):
-    assert re.search(r"Examples?:\n.*netcdc ", cli(*command.split(), "--help").stdout)
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -15,7 +15,8 @@ def command(folder: Path) -> None:
 
     \b
     Example:
-      netcdc examples && netcdc run configs/quickstart.yaml
+      netcdc examples
+      netcdc plan --design configs/example3.design.yaml
     """
     package = Path(__file__).parents[1]
     # A wheel carries inside the package what a checkout has beside it.

@@ -48,7 +48,7 @@ def command(job: str, as_json: bool, **options: Any) -> None:
 
     \b
     Examples:
-      netcdc run wordcount --input book.txt --design pg:2,2 --output out/
+      netcdc run wordcount --input book.txt --workers 3 --output out/
       netcdc run terasort --records 1e5 --workers 4 --lab netns --rate 100mbit
     """
     from netcdc import api
