@@ -20,7 +20,7 @@ from netcdc.config import OPTIONS, Config, flag
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
-FOLLOWED = ["README.md", "docs/reference.md", "docs/security.md"]
+FOLLOWED = ["README.md", *(f"docs/{name}.md" for name in ("reference", "security", "jobs"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 # The commands that are only parsed, and why.

@@ -2,15 +2,17 @@
 
 import ast
 import json
+import os
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import netcdc
-from harness import cli
+from harness import NETCDC, cli
 from netcdc import api
 
 CHATTY_JOB = """
@@ -62,6 +64,21 @@ def test_what_a_job_prints_stays_out_of_the_json():
     done = cli("run", "job.py", "--input", "books", "--workers", 2, "--json")
     assert json.loads(done.stdout)["verified"]
     assert {"loading", "mapping"} <= set(done.stderr.split())
+
+
+def test_a_terminal_gets_a_bar_and_the_json_stays_clean():
+    screen, terminal = os.openpty()
+    command = [*NETCDC, "run", "job.py", "--input", "books", "--workers", "1", "--json"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as run:
+        os.close(terminal)
+        shown = b""
+        with open(screen, "rb", buffering=0) as file, suppress(OSError):  # Linux ends with EIO.
+            while more := file.read(4096):
+                shown += more
+        assert json.load(run.stdout)["verified"]
+    assert b"planning" in shown
+    assert b"loading" in shown
 
 
 @pytest.mark.parametrize("report", ["books/a.txt", "books/../job.py", "run.yaml"])
