@@ -1,7 +1,7 @@
 """Writing keys, values and rows as lines of JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,5 +33,12 @@ _OUTPUT = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=_for_json
 def pairs_as_lines(keys: Sequence[Any], values: Sequence[Any]) -> bytes:
     """Lines of `JSON key<TAB>JSON value`."""
     fields = ["", "\t", "", "\n"] * len(keys)
-    fields[::4], fields[2::4] = encode_each(_OUTPUT, keys), encode_each(_OUTPUT, values)
+    fields[::4], fields[2::4] = _column(keys), _column(values)
     return "".join(fields).encode()
+
+
+def _column(values: Sequence[Any]) -> Iterable[str]:
+    types = set(map(type, values))
+    if types == {str}:  # The two commonest columns go three times as fast without the encoder.
+        return map(json.encoder.encode_basestring, values)
+    return map(repr, values) if types == {int} else encode_each(_OUTPUT, values)
