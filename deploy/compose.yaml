@@ -1,6 +1,7 @@
 # Sorts 100 MB on seven workers, over a network that reaches nothing else. In this folder:
 #   docker compose up
 #   docker compose down --volumes
+# Docker's firewall may drop multicast on an internal network. The run then uses TCP, and says so.
 
 x-netcdc: &netcdc
   build:

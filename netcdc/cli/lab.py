@@ -20,7 +20,7 @@ def command() -> None:
     Example:
       netcdc lab up --workers 3 --rate 100mbit
       netcdc lab exec 0 -- iperf3 --server --daemon
-      netcdc lab exec 1 -- iperf3 --client 10.77.0.1
+      netcdc lab exec 1 -- iperf3 --client 10.77.0.1 --bytes 5M
       netcdc lab count
       netcdc lab down
     """
@@ -76,6 +76,7 @@ def execute(host: str, program: tuple[str, ...], name: str) -> None:
     from netcdc.lab.network import host_number
 
     lab = standing.attach(name)
+    host = host.lower()
     place: Place = SWITCH if host == SWITCH else host_number(host, lab.network.workers)
     argv = [*lab.enter(place, {"NETCDC_TOKEN"} & os.environ.keys(), {"stdin": None}), *program]
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited.

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 
 import pytest
 
-from lab.driving import needs_netns, netcdc
+from harness import cli
+from lab.driving import needs_netns
+from lab.manual import example
 from launch.cluster import ssh_cluster
 from netcdc.doctor import Finding
 from netcdc.views.doctor import show_findings
@@ -30,12 +33,19 @@ def test_this_machine_with_no_docker_engine_and_no_spill_folder(tmp_path):
     (tmp_path / "docker").write_text("#!/bin/sh\necho no engine here >&2; exit 1\n")
     (tmp_path / "docker").chmod(0o755)
     environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    done = netcdc("doctor", "--json", "--spill", tmp_path / "absent", env=environment)
+    done = cli("doctor", "--json", "--spill", tmp_path / "absent", env=environment)
     assert done.returncode == 1
     assert "absent" in problems(done, "spill")[0]["detail"]
     assert problems(done, "Docker lab")[0]["detail"].endswith(": no engine here.")
     for check in ("workers", "multicast", "MTU", "netns lab"):
         assert not problems(done, check)
+
+
+def test_the_manuals_checks(cluster):
+    workers = "export NETCDC_TOKEN=$(netcdc token); netcdc worker 10.77.0.4:7000 --processes 7 &\n"
+    printed = cluster.shell(workers + example("deploy.md", "netcdc doctor") + "wait $!")
+    assert re.findall(r"(\d) joined", printed) == ["3", "3", "7"]
+    assert printed.count("Runs can work.") == 3
 
 
 def test_a_host_without_multicast_and_one_with_a_small_mtu_only_warn(cluster):
@@ -68,7 +78,7 @@ def test_each_host_that_cannot_start_has_its_own_finding(cluster):
 
 
 def test_listen_needs_a_number_of_workers():
-    done = netcdc("doctor", "--listen", "127.0.0.1:7000")
+    done = cli("doctor", "--listen", "127.0.0.1:7000")
     assert done.returncode == 2 and "--workers" in done.stderr
 
 

@@ -4,7 +4,6 @@ import functools
 import json
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE
@@ -47,11 +46,6 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
-
-
-def netcdc(*arguments, **options):
-    argv = [sys.executable, "-m", "netcdc", *map(str, arguments)]
-    return subprocess.run(argv, capture_output=True, text=True, **options)
 
 
 def _argv(lab, function, arguments):

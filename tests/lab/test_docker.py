@@ -7,7 +7,7 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import wait_for
+from harness import cli, wait_for
 from lab.driving import (
     FRAME,
     GROUP,
@@ -15,7 +15,6 @@ from lab.driving import (
     call,
     heard,
     needs_docker,
-    netcdc,
     network,
     serving,
     wait_for_members,
@@ -91,11 +90,11 @@ def test_no_container_outlives_a_killed_owner(image):
 @needs_docker
 def test_a_standing_lab_can_be_of_containers(image, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    assert netcdc("lab", "up", "--lab", "docker", "--workers", 1, "--image", image).returncode == 0
+    assert cli("lab", "up", "--lab", "docker", "--workers", 1, "--image", image).returncode == 0
     try:
-        shown = netcdc("lab", "exec", "coordinator", "--", "sh", input="ip address").stdout
+        shown = cli("lab", "exec", "coordinator", "--", "sh", input="ip address").stdout
     finally:
-        assert netcdc("lab", "down").returncode == 0
+        assert cli("lab", "down").returncode == 0
     assert "10.77.0.2/16" in shown
 
 

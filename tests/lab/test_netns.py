@@ -12,9 +12,10 @@ from subprocess import PIPE
 
 import pytest
 
-import netcdc as package
-from harness import wait_for
-from lab.driving import FRAME, call, is_running, needs_netns, netcdc, netns_lab, succeeds
+import netcdc
+from harness import cli, wait_for
+from lab.driving import FRAME, call, is_running, needs_netns, netns_lab, succeeds
+from lab.manual import example, shell
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
 
@@ -60,7 +61,7 @@ def test_an_ordinary_user_gets_the_same_lab():
         pytest.skip("cannot run Python as another user")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        shutil.copytree(Path(package.__file__).parent, Path(folder, "netcdc"))
+        shutil.copytree(Path(netcdc.__file__).parent, Path(folder, "netcdc"))
         environment = {"PATH": "/usr/bin:/bin", "PYTHONPATH": folder}
         kill_an_owner([*nobody, pythons[-1]], env=environment, cwd=folder)
 
@@ -131,35 +132,44 @@ def test_namespaces_turned_off_give_the_remedy(limit, become, remedy, tmp_path):
 def state(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     yield tmp_path / "netcdc"
-    netcdc("lab", "down")
+    cli("lab", "down")
 
 
 def test_a_standing_lab_lasts_from_up_to_down(state, tmp_path):
     config = tmp_path / "lab.yaml"
-    config.write_text("workers: 5\ntopology: uplink\nlinks:\n  1: {rate: 10mbit}\n")
-    up = netcdc("lab", "up", config, "--workers", 2)
+    config.write_text("workers: 5\n" + example("lab.md", "One slow host", {" 3:": " 1:"}, "yaml"))
+    up = cli("lab", "up", config, "--workers", 2)
     assert up.stdout == "0\t10.77.0.1\n1\t10.77.0.2\ncoordinator\t10.77.0.3\n"
-    again = netcdc("lab", "up")
+    again = cli("lab", "up")
     assert again.returncode == 2 and "already up" in again.stderr
 
-    assert "rate 10Mbit" in netcdc("lab", "exec", "switch", "--", "tc", "qdisc").stdout
+    assert "rate 10Mbit" in cli("lab", "exec", "switch", "--", "tc", "qdisc").stdout
     script = "cat >/dev/udp/239.1.2.3/9; sleep 60 >/dev/null 2>&1 & echo $!; exit 7"
-    ran = netcdc("lab", "exec", "coordinator", "--", "bash", "-c", script, input="12345678")
+    ran = cli("lab", "exec", "Coordinator", "--", "bash", "-c", script, input="12345678")
     assert ran.returncode == 7
-    assert json.loads(netcdc("lab", "count").stdout)["bytes"] == 8 + 42
-    assert "no host '2'" in netcdc("lab", "exec", 2, "--", "true").stderr
+    assert json.loads(cli("lab", "count").stdout)["bytes"] == 8 + 42
+    assert "no host '2'" in cli("lab", "exec", 2, "--", "true").stderr
 
-    assert netcdc("lab", "down").returncode == 0
+    assert cli("lab", "down").returncode == 0
     assert not is_running(int(ran.stdout))
     assert not list(state.iterdir())
-    gone = netcdc("lab", "exec", 0, "--", "true")
+    gone = cli("lab", "exec", 0, "--", "true")
     assert gone.returncode == 2 and "No lab named 'default'" in gone.stderr
 
 
+@pytest.mark.skipif(not shutil.which("iperf3"), reason="no iperf3")
+def test_the_manuals_standing_lab(state):
+    # A reader types more slowly than iperf3 starts to listen.
+    wait = "--daemon; netcdc lab exec 0 -- sh -c 'until ss -ltn | grep -q 5201; do sleep .05; done'"
+    printed = shell(example("lab.md", "A standing lab", {"--daemon": wait}))
+    assert json.loads(printed.splitlines()[-1])["bytes"] > 1_000_000
+    assert not list(state.iterdir())
+
+
 def test_a_standing_lab_that_was_killed_counts_as_down(state):
-    netcdc("lab", "up", "--workers", 1)
+    cli("lab", "up", "--workers", 1)
     (described,) = (json.loads(path.read_text()) for path in state.iterdir())
     os.kill(described["pid"], signal.SIGKILL)
     wait_for(lambda: not is_running(described["lab"]["switch_pid"]))
-    assert "No lab named" in netcdc("lab", "down").stderr
+    assert "No lab named" in cli("lab", "down").stderr
     assert not list(state.iterdir())

@@ -7,6 +7,7 @@ import pytest
 
 import netcdc
 from lab.driving import needs_docker, needs_netns
+from lab.manual import example, shell
 
 # The launcher loads it, and then the coordinator, which looks for callers while it is still busy.
 SLOW_TO_LOAD = """
@@ -23,6 +24,12 @@ def mapper(line):
 def reducer(key, values):
     yield key, len(set(values))
 """
+
+
+@needs_netns
+def test_the_manuals_first_run():
+    printed = shell(example("lab.md", "The network lab"))
+    assert "verified." in printed and "Kernel's count" in printed
 
 
 @needs_netns

@@ -15,12 +15,12 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from harness import wait_for
+from harness import NETCDC, wait_for
 from lab.driving import netns_lab
+from lab.manual import PATH, example
 from netcdc.lab import Lab
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-NETCDC = [sys.executable, "-m", "netcdc"]
 HOSTS = 3
 MARK = "NETCDC_TEST_MARK"
 
@@ -98,6 +98,13 @@ class Cluster:
         with self.start(hosts, *arguments) as launcher:
             return finish(launcher)
 
+    def shell(self, script):
+        """What a script printed on the coordinator's host, beside the manual's hosts.txt."""
+        hosts = example("deploy.md", "ssh", {"me@": f"{getpass.getuser()}@"}, language="text")
+        (self.folder / "hosts.txt").write_text(hosts)
+        enter = ["env", f"--chdir={self.folder}", f"PATH={self.folder}:{PATH}"]
+        return self.lab.run(HOSTS, [*enter, "bash", "-ec", script])
+
     @contextmanager
     def firewall(self, host, rule):
         chain = f"chain arriving {{ type filter hook input priority 0; {rule}; }}"
@@ -111,6 +118,7 @@ class Cluster:
 def _write_settings(folder):
     for name in ("host_key", "key", "wrong_key"):
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / name], check=True)
+    (folder / "venv").symlink_to(sys.prefix)
     (folder / "known").write_text("* " + (folder / "host_key.pub").read_text())
     (folder / "sshd_config").write_text(f"""
         HostKey {folder}/host_key
@@ -127,11 +135,11 @@ def _write_settings(folder):
             IdentityFile {folder}/wrong_key
         Host stranger
             UserKnownHostsFile /dev/null
-        Host a locked stranger
+        Host a node1 locked stranger
             HostName 10.77.0.1
-        Host b
+        Host b node2
             HostName 10.77.0.2
-        Host c behind*
+        Host c node3 behind*
             HostName 10.77.0.3
         Host behind*
             ProxyJump a

@@ -10,8 +10,9 @@ from subprocess import PIPE, Popen
 import pytest
 
 import netcdc
-from harness import wait_for
-from launch.cluster import MARK, NETCDC, agents, stuck_runs
+from harness import NETCDC, wait_for
+from lab.manual import example, shell
+from launch.cluster import MARK, agents, stuck_runs
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper
 
@@ -75,6 +76,11 @@ def test_a_run_spreads_over_the_cluster_and_its_token_stays_secret(scheduler, fo
         assert form not in heard
     assert listings and token not in "".join(listings)
     assert not agents(folder)
+
+
+def test_the_manuals_run(scheduler):
+    changes = {"pip install": "#", "tcp://scheduler:8786": scheduler}
+    assert "verified. 10 workers" in shell(example("deploy.md", "Dask", changes))
 
 
 def test_doctor_checks_the_cluster(scheduler):

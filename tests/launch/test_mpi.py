@@ -1,20 +1,18 @@
-"""`netcdc worker` under Open MPI's mpirun, and the batch script with a stand-in for srun."""
+"""`netcdc worker` started by hand, by Open MPI, and by the batch script without Slurm."""
 
-import os
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
 import psutil
 import pytest
 
 import netcdc
-from launch.cluster import NETCDC, finish
+from harness import NETCDC, free_address, read_output
+from lab.manual import PATH, ROOT, example, shell
+from launch.cluster import finish
 from netcdc.runtime.progress import JOINED
 from netcdc.transport.identity import new_token
 
@@ -26,8 +24,7 @@ def address(monkeypatch, tmp_path):
     (tmp_path / "token").write_text(new_token())
     monkeypatch.delenv("NETCDC_TOKEN", raising=False)
     monkeypatch.setenv("NETCDC_TOKEN_FILE", str(tmp_path / "token"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return "{}:{}".format(*free.getsockname())
+    return free_address()
 
 
 @contextmanager
@@ -41,13 +38,21 @@ def mpirun(address, *options):
             ranks.terminate()
 
 
+def test_the_manuals_workers_started_by_hand(address, tmp_path):
+    changes = {"0.0.0.0:7000": address, "head:7000": address, "# on head": "&"}
+    script = example(
+        "deploy.md", "Workers that you start", changes | {"# seven": "--processes 7 #"}
+    )
+    assert "verified. 7 workers" in shell(script + "wait $!", {"HOME": str(tmp_path)})
+    assert (tmp_path / ".netcdc-token").stat().st_mode & 0o777 == 0o600
+
+
 @needs_open_mpi
-def test_ranks_do_the_job_and_end_cleanly(address):
-    with mpirun(address) as ranks:
-        result = netcdc.run("terasort", records=2000, workers=3, listen=address, verify="full")
-        done = finish(ranks)
-    assert sum(map(len, result.outputs)) == 200_000
-    assert (done.returncode, done.stderr) == (0, "")
+def test_the_manuals_ranks_do_the_job_and_end_cleanly(address):
+    anywhere = "mpirun 2>&1 --allow-run-as-root --oversubscribe -n 3"
+    changes = {"0.0.0.0:7000": address, "head:7000": address, "--workers 7": "--workers 3"}
+    printed = shell(example("deploy.md", "MPI", changes | {"mpirun -n 7": anywhere}))
+    assert printed.startswith("terasort: verified. 3 workers")
 
 
 @needs_open_mpi
@@ -74,19 +79,30 @@ def test_with_recovery_enabled_the_other_ranks_outlive_a_killed_one(address):
     assert len(report["lost_workers"]) == 1
 
 
-def test_the_batch_script_runs_a_job_and_removes_its_token(tmp_path, address):
-    (tmp_path / "srun").write_text(
-        '#!/bin/sh\nwhile [ "$1" != netcdc ]; do shift; done\nexec "$@" --processes $SLURM_NTASKS\n'
-    )
-    (tmp_path / "srun").chmod(0o755)
+SBATCH = """#!/bin/sh
+export SLURM_NTASKS=7 SLURM_JOB_ID=1
+while [ "${1#--}" != "$1" ]; do [ "$1" = --ntasks ] && SLURM_NTASKS=$2; shift 2; done
+exec bash "$@"
+"""
+SRUN = """#!/bin/sh
+while [ "$1" != netcdc ]; do shift; done
+exec "$@" --processes $SLURM_NTASKS
+"""
+
+
+def test_the_batch_script_runs_the_manuals_jobs_and_removes_its_token(tmp_path, address):
+    for name, text in {"sbatch": SBATCH, "srun": SRUN}.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/one.txt").write_text("word word\n")
     host, port = address.split(":")
-    environment = os.environ | {
-        "PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "HOME": str(tmp_path), "SLURM_NTASKS": "3", "SLURM_JOB_ID": "1",
+    environment = {
+        "PATH": f"{tmp_path}:{PATH}", "HOME": str(tmp_path),
         "SLURMD_NODENAME": host, "NETCDC_PORT": port,
     }  # fmt: skip
-    script = Path(__file__).parents[2] / "deploy" / "slurm.sbatch"
-    argv = ["bash", script, "terasort", "--records", "100", "--output", tmp_path / "out"]
-    subprocess.run(argv, env=environment, check=True, timeout=60)
-    assert (tmp_path / "out" / "_SUCCESS").exists()
+    printed = shell(example("deploy.md", "Slurm"), environment, cwd=tmp_path)
+    assert "verified. 7 workers" in printed and "verified. 13 workers" in printed
+    assert read_output(tmp_path / "out") == b"word\t2\n"
     assert not list(tmp_path.glob(".netcdc*"))

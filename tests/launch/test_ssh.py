@@ -10,6 +10,7 @@ import pytest
 import netcdc
 from harness import wait_for
 from lab.driving import needs_netns
+from lab.manual import example
 from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
 
 pytestmark = needs_netns
@@ -27,6 +28,22 @@ def script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
+
+
+def test_the_manuals_first_run(cluster):
+    printed = cluster.shell(example("deploy.md", "ssh"))
+    assert "3 joined" in printed and "Runs can work." in printed
+    assert "verified. 7 workers" in printed
+
+
+def test_the_manuals_run_on_files_that_the_hosts_hold(cluster, tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a.txt").write_text("to be or\n")
+    (tmp_path / "logs/b.txt").write_text("not to be\n")
+    cluster.shell(example("deploy.md", "Where the data is", {"/data": tmp_path}))
+    parts = tmp_path.glob("counts/worker-*/part-*")
+    lines = {line for part in parts for line in part.read_text().splitlines()}
+    assert lines == {"to\t2", "be\t2", "or\t1", "not\t1"}
 
 
 def test_workers_spread_within_slots_and_keep_replicas_apart(cluster):
