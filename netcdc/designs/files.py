@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _KEYS = ("blocks", "groups", "name", "description")
 _STRUCTURED = re.compile(r"""^[ \t{"']*blocks["' \t]*:|^[ \t]*- """, re.IGNORECASE | re.MULTILINE)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # Not a spreadsheet's #REF! or #N/A.
 _BRACKETED = re.compile(r"[{\[(]([^{}\[\]()]*)[}\])]")
+_NAMING = re.compile("[:=]")
 _LABEL = re.compile(r'"([^"]*)"|([^\s,;|"{}\[\]()]+)')
 _WHOLE = re.compile(r"-?\d{1,18}")
 # Numerical tools write 3 as 3.0 or 3.000e+00, and a missing value as one of these words.
@@ -72,17 +74,49 @@ def _sets(value: Any, kind: str) -> Sets:
 
 def _from_lines(text: str) -> Sets:
     blocks: Sets = {}
+    first_lines: dict[bool, tuple[int, str]] = {}  # The first bare block with and without a name.
     for number, line in enumerate(text.splitlines(), 1):
-        # What precedes ':' or '=' names the block, as in B1 = {1, 2, 4}.
-        content = re.sub(r"^[^:={\[(]*[:=]", "", _COMMENT.split(line)[0])
-        pieces = _BRACKETED.findall(content) or [content]
-        for position, piece in enumerate(pieces, 1):
+        if not line.strip():
+            continue
+        content, name = _COMMENT.split(line, 1)[0], ""
+        if not (bracketed := _bracketed(content, number)):
+            name, content = _take_name(content)
+        for position, piece in enumerate(bracketed or [content], 1):
             if labels := _split(piece):
-                which = f"block {position}" if len(pieces) > 1 else "block"
+                which = f"block {position}" if len(bracketed) > 1 else "block"
                 blocks[f"{which} on line {number}"] = list(map(_label, labels))
                 _limit(len(blocks), "blocks")
+                if not bracketed:
+                    first_lines.setdefault(bool(name), (number, name))
+    if len(first_lines) > 1:  # Such as v = 7 above the blocks.
+        (named, name), (unnamed, _) = first_lines[True], first_lines[False]
+        raise InputError(
+            f"Line {named} is named {name!r:.40} but line {unnamed} has no name. "
+            "Start a heading with #, and name every block or none."
+        )
     _refuse_headings(blocks)
     return blocks
+
+
+def _bracketed(line: str, number: int) -> list[str]:
+    """What each pair of brackets holds. Only names, like `B1 =`, may stand between them."""
+    pieces = _BRACKETED.split(line)
+    inside, outside = pieces[1::2], pieces[::2]
+    for piece in outside if inside else ():
+        if stray := re.search(r"\w+", _NAMING.split(piece)[-1]):
+            raise InputError(
+                f"Line {number} has {stray[0]!r:.40} outside its brackets. Start a heading with #, "
+                "and write a block on one line, like B1 = {1, 2, 4}."
+            )
+    return inside
+
+
+def _take_name(line: str) -> tuple[str, str]:
+    """The name and the rest of `B1: 1 2 4`. In `a:0 b:1`, the colons belong to the labels."""
+    name, *rest = _NAMING.split(line, 1)
+    if not rest or (_NAMING.search(rest[0]) and not rest[0][0].isspace()):
+        return "", line
+    return name.strip(), rest[0]
 
 
 def _refuse_headings(blocks: Sets) -> None:
@@ -97,7 +131,10 @@ def _refuse_headings(blocks: Sets) -> None:
 
 
 def _split(text: str) -> list[str]:
-    return [label for quoted, bare in _LABEL.findall(text) if (label := quoted.strip() or bare)]
+    found = ((match[1] or match[2] or "").strip() for match in _LABEL.finditer(text))
+    labels = list(islice(filter(None, found), MAX_WORKERS + 1))
+    _limit(len(labels), "points")
+    return labels
 
 
 def _label(text: str) -> str:
