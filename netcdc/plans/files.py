@@ -1,6 +1,7 @@
 """The plan file, format netcdc-plan/1."""
 
 import json
+import operator
 import os
 from collections.abc import Collection, Mapping
 from numbers import Integral
@@ -9,13 +10,16 @@ from typing import Any
 
 from netcdc.documents import read_text
 from netcdc.errors import InputError, unknown
+from netcdc.plans.collector import collector_paused
 from netcdc.plans.plan import Plan, Term, Transmission
+from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import check_form
 
 FORMAT = "netcdc-plan/1"
 _KEYS = ("format", "workers", "files", "functions", "transmissions")
 
 
+@collector_paused()
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     """The well-formed plan in a file. `verify` says whether it decodes."""
     text = read_text(Path(path).expanduser(), "plan")
@@ -32,8 +36,9 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
 def write_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
     """Write JSON with one transmission a line, so that it reads and diffs well."""
     document = to_document(plan)
-    lines = ",".join(f"\n  {json.dumps(sent)}" for sent in document.pop("transmissions"))
-    head = "".join(f'"{key}": {json.dumps(value)},\n ' for key, value in document.items())
+    dumps = json.JSONEncoder(default=operator.index).encode  # Which takes numpy's integers.
+    lines = ",".join(f"\n  {dumps(sent)}" for sent in document.pop("transmissions"))
+    head = "".join(f'"{key}": {dumps(value)},\n ' for key, value in document.items())
     try:
         Path(path).expanduser().write_text(f'{{{head}"transmissions": [{lines}]}}\n', "utf-8")
     except OSError as error:
@@ -65,18 +70,16 @@ def from_document(document: Any) -> Plan:
     if not isinstance(document, Mapping) or document.get("format") != FORMAT:
         raise InputError(f'A plan is a JSON object with "format": "{FORMAT}".')
     _require(document, _KEYS, "The plan")
-    files, functions = (
-        tuple(
-            _workers(workers, f"{kind} {index}")
-            for index, workers in enumerate(_list(document[key], f'"{key}"'))
-        )
-        for kind, key in (("File", "files"), ("Function", "functions"))
+    files, functions, sums = (
+        _list(document[key], f'"{key}"') for key in ("files", "functions", "transmissions")
     )
-    transmissions = tuple(
-        _transmission(sent, f"Transmission {index}")
-        for index, sent in enumerate(_list(document["transmissions"], '"transmissions"'))
+    LARGEST.check(ivs=len(files) * len(functions), transmissions=len(sums))
+    plan = Plan(
+        _integer(document["workers"], '"workers"'),
+        tuple(_workers(holders, f"File {n}") for n, holders in enumerate(files)),
+        tuple(_workers(reducers, f"Function {q}") for q, reducers in enumerate(functions)),
+        tuple(_transmission(sent, f"Transmission {index}") for index, sent in enumerate(sums)),
     )
-    plan = Plan(_integer(document["workers"], '"workers"'), files, functions, transmissions)
     check_form(plan)
     return plan
 
@@ -109,7 +112,7 @@ def _require(value: Mapping[str, Any], keys: Collection[str], where: str) -> Non
 
 def _workers(value: Any, where: str) -> tuple[int, ...]:
     each = f"{where}: each worker"
-    return tuple(sorted(_integer(worker, each) for worker in _list(value, where)))
+    return tuple(sorted([_integer(worker, each) for worker in _list(value, where)]))
 
 
 def _list(value: Any, where: str) -> Collection[Any]:

@@ -4,7 +4,7 @@ from collections import Counter
 from fractions import Fraction
 from math import comb
 
-from netcdc.designs.masks import mask, transpose
+from netcdc.designs.masks import mask
 from netcdc.plans.plan import Plan
 
 
@@ -47,7 +47,7 @@ def gain(plan: Plan) -> Fraction:
 
 def groups(plan: Plan) -> int:
     """The multicast groups needed: one for each distinct set of two or more receivers."""
-    distinct = {frozenset(sent.receivers) for sent in plan.transmissions}
+    distinct = {tuple(sorted(sent.receivers)) for sent in plan.transmissions}
     return sum(len(receivers) > 1 for receivers in distinct)
 
 
@@ -58,16 +58,6 @@ def most_parts(plan: Plan) -> int:
 def field(plan: Plan) -> str:
     scales = any(term.coefficient != 1 for sent in plan.transmissions for term in sent.terms)
     return "GF(256)" if scales else "GF(2)"
-
-
-def imbalance(plan: Plan) -> Fraction:
-    """How far any worker's count of files, or of functions, is from the mean, as a share of it."""
-    worst = Fraction(0)
-    for sets in (plan.files, plan.functions):
-        shares = [bits.bit_count() for bits in transpose(sets, plan.workers)]
-        mean = Fraction(sum(shares), plan.workers)
-        worst = max(worst, max(shares) / mean - 1, 1 - min(shares) / mean)
-    return worst
 
 
 def equation5(workers: int, r: int, s: int) -> Fraction:
@@ -84,11 +74,12 @@ def equation5(workers: int, r: int, s: int) -> Fraction:
 
 def _demand(plan: Plan) -> Counter[tuple[int, int]]:
     """How many IVs have p holders and d workers that need them, by (p, d)."""
-    reducing = [mask(workers) for workers in plan.functions]
+    reducing = Counter(map(mask, plan.functions)).items()
     demand: Counter[tuple[int, int]] = Counter()
-    for holders in plan.files:
-        lacking, count = ~mask(holders), len(holders)
-        demand.update([(count, (workers & lacking).bit_count()) for workers in reducing])
+    for holders, files in Counter(map(mask, plan.files)).items():
+        lacking, count = ~holders, holders.bit_count()
+        for workers, functions in reducing:
+            demand[count, (workers & lacking).bit_count()] += files * functions
     return demand
 
 

@@ -97,7 +97,7 @@ def _components(
         yield sorted(linked), unknowns
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32)  # A scheme repeats a few matrices, and one answer can take 40 MB.
 def _solve(
     matrix: tuple[Row, ...], needed: tuple[int, ...]
 ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Step, ...], tuple[int, ...]]:

@@ -1,11 +1,12 @@
 """The proof that a plan decodes: every worker can solve for every part that it needs."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from netcdc.designs.masks import mask, members, transpose
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.errors import CheckError, InputError
+from netcdc.plans.collector import collector_paused
 from netcdc.plans.plan import Plan, Transmission
 from netcdc.plans.sizes import LARGEST
 from netcdc.plans.systems import compile_systems
@@ -14,17 +15,17 @@ Cuts = dict[tuple[int, int], int]  # The `parts` of each IV in use, by (function
 Decoders = dict[tuple[int, ...], int]  # The mask of workers that get each part.
 
 
+@collector_paused()
 def verify(plan: Plan) -> None:
     """Raise InputError if the plan is malformed, and CheckError if it does not decode."""
     cuts = check_form(plan)
     holders = [mask(workers) for workers in plan.files]
     decoders = _decode_at_sight(plan, holders)
-    unserved = _unserved(plan, holders, cuts, decoders)
-    if not unserved:
-        return
     stuck = 0
-    for _, _, _, workers in unserved:
+    for _, _, _, workers in _unserved(plan, holders, cuts, decoders):
         stuck |= workers
+    if not stuck:
+        return
     _decode_by_elimination(plan, members(stuck), decoders)
     for function, file, part, workers in _unserved(plan, holders, cuts, decoders):
         parts = cuts.get((function, file), 1)
@@ -110,7 +111,7 @@ def _decode_at_sight(plan: Plan, holders: list[int]) -> Decoders:
     for index, (sender, receivers, terms) in enumerate(plan.transmissions):
         lack_some = lack_several = 0
         for term in terms:
-            if not holders[term.file] >> sender & 1:
+            if not holders[term.file] >> int(sender) & 1:
                 raise CheckError(
                     f"Transmission {index} cannot be sent: it uses v[{term.function},{term.file}], "
                     f"but its sender, worker {sender}, does not hold file {term.file}."
@@ -141,16 +142,14 @@ def _decode_by_elimination(plan: Plan, workers: tuple[int, ...], decoders: Decod
 
 def _unserved(
     plan: Plan, holders: list[int], cuts: Cuts, decoders: Decoders
-) -> list[tuple[int, int, int, int]]:
+) -> Iterator[tuple[int, int, int, int]]:
     """(function, file, part, workers) for each part that some workers need and do not get."""
-    unserved = []
     for function, reducers in enumerate(map(mask, plan.functions)):
         for file, holding in enumerate(holders):
             needers, parts = reducers & ~holding, cuts.get((function, file), 1)
             for part in range(parts):
                 if missing := needers & ~decoders.get((function, file, part, parts), 0):
-                    unserved.append((function, file, part, missing))
+                    yield function, file, part, missing
                     needers ^= missing
                 if not needers:
                     break
-    return unserved

@@ -11,13 +11,14 @@ from netcdc.designs.catalogue import build_design, catalogue
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.errors import CheckError, InputError, NoSuchScheme, TooLarge, unknown
 from netcdc.plans import measures
+from netcdc.plans.collector import collector_paused
 from netcdc.plans.files import read_plan
 from netcdc.plans.plan import Plan
 from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import verify
 from netcdc.schemes import offers, planner, uncoded
 from netcdc.schemes.custom import build_custom, is_custom
-from netcdc.schemes.drafts import Placement, collector_paused
+from netcdc.schemes.drafts import Placement
 from netcdc.schemes.offers import ON_PLACEMENTS, ON_SIZES, ON_SUBSETS, SCHEMES, Offer
 from netcdc.schemes.planner import Candidate, Goal, Planner
 
@@ -192,6 +193,20 @@ def _planned(workers: int, config: Config, goal: Goal) -> Choice:
 
 def _named(scheme: str, workers: int, config: Config, goal: Goal) -> Choice:
     """A scheme was named with sizes alone, so its design, and perhaps r, are ours to pick."""
+    if scheme in (*ON_SUBSETS, "symmetric"):
+        fitting = _with_fewest_replicas(scheme, workers, config)
+    else:
+        fitting = _at_any_sizes(scheme, workers, config)
+    # If none of them can be built, trying the first again says why.
+    candidates = planner.draft_all(fitting, LARGEST) or [_candidate(fitting[0])]
+    offer, draft = planner.best(candidates, goal)
+    reason = f"{offer} for K = {workers}, r = {offer.replicas} and s = {offer.reducers}"
+    reason += f", the best of {len(fitting)} designs" if len(fitting) > 1 else ", as asked"
+    return Choice(draft.plan(), scheme, offer.design, reason + ".")
+
+
+def _with_fewest_replicas(scheme: str, workers: int, config: Config) -> list[Offer]:
+    """The offers of a scheme that only the catalogued designs give."""
     fitting = [
         offer
         for offer in offers.catalogued(workers)
@@ -200,33 +215,28 @@ def _named(scheme: str, workers: int, config: Config, goal: Goal) -> Choice:
         and config.reducers in (None, offer.reducers)
         and config.strength in (None, offer.strength)
     ]
-    if scheme in (*ON_SUBSETS, "symmetric"):
-        if not fitting:
-            raise _no_design(scheme, workers, config)
-        fewest = min(offer.replicas for offer in fitting)
-        fitting = [offer for offer in fitting if offer.replicas == fewest]
-    else:
-        r = _replicas(workers, config)
-        if scheme in ("hypercube", "pda") and not config.replicas:
-            divisors = [d for d in range(2, workers) if workers % d == 0]
-            wanted = config.reducers if scheme == "hypercube" and config.reducers else r
-            r = min(divisors, key=lambda d: abs(d - wanted), default=r)
-        s = config.reducers or r
-        if scheme in ON_SIZES:
-            fitting = [Offer(scheme, workers, r, s)]
-        elif r != s:
-            raise NoSuchScheme(
-                f"The scheme {scheme} needs s = r. Use --reducers {r}, or drop --scheme."
-            )
-        else:
-            every = chain(offers.constructed(workers, r, s), offers.searched(workers, r, s))
-            fitting = [offer for offer in every if offer.scheme == scheme]
-    # If none of them can be built, trying the first again says why.
-    candidates = planner.draft_all(fitting, LARGEST) or [_candidate(fitting[0])]
-    offer, draft = planner.best(candidates, goal)
-    reason = f"{offer} for K = {workers}, r = {offer.replicas} and s = {offer.reducers}"
-    reason += f", the best of {len(fitting)} designs" if len(fitting) > 1 else ", as asked"
-    return Choice(draft.plan(), scheme, offer.design, reason + ".")
+    if not fitting:
+        raise _no_design(scheme, workers, config)
+    fewest = min(offer.replicas for offer in fitting)
+    return [offer for offer in fitting if offer.replicas == fewest]
+
+
+def _at_any_sizes(scheme: str, workers: int, config: Config) -> list[Offer]:
+    """The offers of a scheme that makes its own placement, or takes a searched one."""
+    r = _replicas(workers, config)
+    if scheme in ("hypercube", "pda") and not config.replicas:
+        divisors = [d for d in range(2, workers) if workers % d == 0]
+        wanted = config.reducers if scheme == "hypercube" and config.reducers else r
+        r = min(divisors, key=lambda d: abs(d - wanted), default=r)
+    s = config.reducers or r
+    if scheme in ON_SIZES:
+        return [Offer(scheme, workers, r, s)]
+    if r != s:
+        raise NoSuchScheme(
+            f"The scheme {scheme} needs s = r. Use --reducers {r}, or drop --scheme."
+        )
+    every = chain(offers.constructed(workers, r, s), offers.searched(workers, r, s))
+    return [offer for offer in every if offer.scheme == scheme]
 
 
 def _candidate(offer: Offer) -> Candidate:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from math import floor
 from typing import Any
 
 from netcdc import quantities
 from netcdc.config import Config
 from netcdc.errors import InputError, NoSuchScheme, TooLarge
+from netcdc.plans import measures
+from netcdc.plans.collector import collector_paused
 from netcdc.plans.limits import predict
 from netcdc.plans.plan import Plan
 from netcdc.plans.sizes import LARGEST, Limit
@@ -17,8 +18,9 @@ from netcdc.plans.verifier import verify
 from netcdc.schemes import offers, planner
 from netcdc.schemes.choice import Choice, choose
 from netcdc.schemes.custom import is_custom
-from netcdc.schemes.drafts import Placement, collector_paused
+from netcdc.schemes.drafts import Placement
 from netcdc.schemes.offers import ON_PLACEMENTS, ON_SIZES, ON_SUBSETS, Offer
+from netcdc.schemes.verdict import verdict
 
 Row = dict[str, Any]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -58,22 +60,13 @@ def compare(
     network = Config.from_options({"topology": topology, "rate": rate, "rounds": rounds})
     if not network.rate and (topology, rounds, size) != (None, None, None):
         raise InputError("Predicting times needs --rate too, like --rate 100mbit.")
-    data_bytes = _read_size(size or DEFAULT_SIZE)
+    data_bytes = _read_size(DEFAULT_SIZE if size is None else size)
 
-    own = [choose(replace(sizes, design=design)) for design in _names(designs)]
-    own += [choose(replace(sizes, plan=plan)) for plan in _names(plans)]
-    if not (count := sizes.workers or (own and own[0].plan.workers)):
-        raise InputError("Say what to compare: give --workers K.")
-    sizes = replace(sizes, workers=count)
-    labels = [*_names(designs), *map(os.path.basename, _names(plans))]
+    own = [(name, choose(replace(sizes, design=name))) for name in _names(designs)]
+    own += [(os.path.basename(name), choose(replace(sizes, plan=name))) for name in _names(plans)]
+    sizes = _completed(sizes, own[0][1].plan if own else None)
+    own += [_own_scheme(name, sizes) for name in _names(schemes)]
     comparison = Comparison()
-    for scheme in _names(schemes):
-        if not is_custom(scheme):
-            raise InputError(
-                f"--scheme {scheme} is not FILE.py:FUNCTION. Built-in schemes are always compared."
-            )
-        own.append(choose(replace(sizes, scheme=scheme)))
-        labels.append(own[-1].scheme)
 
     def add(scheme: str, placement: str, plan: Plan, **more: Any) -> None:
         row = {"scheme": scheme, "placement": placement, "strength": None, "chosen": False}
@@ -90,9 +83,14 @@ def compare(
         strength = offer.strength if offer.scheme in ON_SUBSETS else None
         picked = (offer.scheme, offer.design, plan) == (chosen.scheme, chosen.design, chosen.plan)
         add(offer.scheme, offer.design or offer.scheme, plan, strength=strength, chosen=picked)
-    for choice, label in zip(own, labels, strict=True):
+    for label, choice in own:
         add(choice.scheme, label, choice.plan)
-    for choice, label in [(chosen, chosen.design or chosen.scheme), *zip(own, labels, strict=True)]:
+        if choice.plan.workers != sizes.workers:
+            comparison.notes.append(
+                f"{label} has {choice.plan.workers} workers; the built-in schemes are shown for "
+                f"{sizes.workers}."
+            )
+    for label, choice in [(chosen.design or chosen.scheme, chosen), *own]:
         for baseline, deliver in ON_PLACEMENTS.items():
             try:
                 add(baseline, label, deliver(Placement.of_plan(choice.plan), LIMIT).plan())
@@ -100,8 +98,28 @@ def compare(
                 comparison.notes.append(f"Left out {baseline} on {label}: {error}")
     comparison.rows.sort(key=lambda row: (row["replicas"], row["reducers"], row["load"]))
     if network.rate:
-        comparison.notes.append(_verdict(comparison.rows))
+        comparison.notes.append(verdict(comparison.rows))
     return comparison
+
+
+def _completed(sizes: Config, first: Plan | None) -> Config:
+    """The user's first design or plan gives K, and r where the planner cannot choose it."""
+    if first is None:
+        if not sizes.workers:
+            raise InputError("Say what to compare: give --workers K.")
+        return sizes
+    if first.workers > planner.BUDGET_WORKERS:
+        sizes = replace(sizes, replicas=round(measures.replicas(first)))
+    return replace(sizes, workers=first.workers)
+
+
+def _own_scheme(name: str, sizes: Config) -> tuple[str, Choice]:
+    if not is_custom(name):
+        raise InputError(
+            f"--scheme {name} is not FILE.py:FUNCTION. Built-in schemes are always compared."
+        )
+    choice = choose(replace(sizes, scheme=name))
+    return choice.scheme, choice
 
 
 def _names(paths: Paths) -> list[str]:
@@ -133,9 +151,9 @@ def _built_in(sizes: Config, chosen: Choice, notes: list[str]) -> Iterator[tuple
         )
     ]
     # Of the searched placements, each scheme shows its best, unless a design does as well.
+    rivals = [*fitting, *offers.searched(workers, r, s)]
     for scheme in ("design", "design-tight"):
-        rivals = [*fitting, *offers.searched(workers, r, s)]
-        same = [offer for offer in rivals if offer[:4] == (scheme, workers, r, s)]
+        same = [o for o in rivals if (o.scheme, o.replicas, o.reducers) == (scheme, r, s)]
         if candidates := planner.draft_all(same, LIMIT):
             fitting.append(planner.best(candidates, planner.Goal()).offer)
     fitting += [Offer(scheme, workers, r, s) for scheme in ON_SIZES]
@@ -150,26 +168,3 @@ def _built_in(sizes: Config, chosen: Choice, notes: list[str]) -> Iterator[tuple
         else:
             verify(plan)
             yield offer, plan
-
-
-def _verdict(rows: list[Row]) -> str:
-    classic = next((row for row in rows if row["scheme"] == "classic"), None)
-    rival = min((row for row in rows if row is not classic), key=lambda row: row["total_seconds"])
-    name = f"{rival['scheme']} on {rival['placement']}".removesuffix(f" on {rival['scheme']}")
-    if classic is None:
-        return f"{name} would be fastest: {rival['total_seconds']:.3g} s."
-    ours, theirs = rival["total_seconds"], classic["total_seconds"]
-    if theirs <= ours * (1 + 1e-9):
-        return (
-            f"classic would win: {theirs:.3g} s against {ours:.3g} s for {name}, and it maps each "
-            "file only once."
-        )
-    saved = classic["shuffle_seconds"] - rival["shuffle_seconds"] - rival["handover_seconds"]
-    verdict = f"{name} would beat classic: {ours:.3g} s against {theirs:.3g} s."
-    if saved > 0:
-        rounds = floor((rival["placement_seconds"] - rival["handover_seconds"]) / saved)
-        verdict += (
-            " If the workers already hold one copy of the input, classic needs no placement, and "
-            f"would win up to {rounds} round{'s' * (rounds != 1)}."
-        ) * (rounds > 0)
-    return verdict

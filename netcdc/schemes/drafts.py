@@ -3,10 +3,8 @@
 The planner weighs many drafts and expands only one. Sets of workers are masks until then.
 """
 
-import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
@@ -16,18 +14,6 @@ from netcdc.designs.masks import mask, members
 from netcdc.plans.plan import Plan, Transmission
 from netcdc.plans.sizes import Limit
 from netcdc.schemes.mds import Symbol, combine
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Plans are many small tuples without cycles; scanning them would double the planning time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Placement(NamedTuple):

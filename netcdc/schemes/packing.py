@@ -38,14 +38,19 @@ def _pack(placement: Placement, singles: list[Bundle]) -> Iterator[Bundle]:
         yield Bundle(singles[0].sender, receivers, symbols, known)
 
 
-def among_reducers(placement: Placement, function: int) -> Iterator[Bundle]:
-    """A function's reducers share out the IVs that any of them holds, and each packs its share."""
+def sharers(placement: Placement, function: int) -> dict[int, tuple[int, ...]]:
+    """For each file that only some of a function's reducers hold, those reducers."""
     reducers = placement.functions[function]
-    senders = {
+    return {
         file: members(holders & reducers)
         for file, holders in enumerate(placement.files)
         if holders & reducers and reducers & ~holders
     }
+
+
+def among_reducers(placement: Placement, function: int) -> Iterator[Bundle]:
+    """A function's reducers share out the IVs that any of them holds, and each packs its share."""
+    senders = sharers(placement, function)
     parts = lcm(*map(len, senders.values()))
     singles = (
         Bundle(able[part % len(able)], needers, [(Term(function, file, part, parts),)])

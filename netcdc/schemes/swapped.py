@@ -9,12 +9,12 @@ from math import lcm
 from netcdc.designs.design import Design
 from netcdc.designs.masks import members, transpose
 from netcdc.plans.plan import Term
-from netcdc.plans.sizes import Limit
+from netcdc.plans.sizes import LARGEST, Limit
 from netcdc.schemes.drafts import Bundle, Draft, Placement, Senders, bundle_size
-from netcdc.schemes.packing import among_reducers
+from netcdc.schemes.packing import among_reducers, sharers
 from netcdc.schemes.subsets import subsets_in_blocks
 
-MAX_PARTS = 1024  # An irregular design can ask for more, and then takes the tree.
+MAX_PARTS = 1024  # An irregular design can ask for more.
 
 
 def swapped(design: Design, strength: int, limit: Limit) -> Draft:
@@ -28,7 +28,7 @@ def _deliver(placement: Placement) -> Iterator[Bundle]:
     files_of = transpose(map(members, placement.files), placement.workers)
     for function, reducers in enumerate(placement.functions):
         options = [list(_along_tree(placement, function, files_of, tree_senders))]
-        if lcm(*((bits & reducers).bit_count() or 1 for bits in placement.files)) <= MAX_PARTS:
+        if _can_pack(placement, function):
             outside = [
                 Bundle(senders.pick(holders), reducers, [(Term(function, file),)])
                 for file, holders in enumerate(placement.files)
@@ -36,6 +36,13 @@ def _deliver(placement: Placement) -> Iterator[Bundle]:
             ]
             options.append([*among_reducers(placement, function), *outside])
         yield from min(options, key=bundle_size)
+
+
+def _can_pack(placement: Placement, function: int) -> bool:
+    """Packing takes a term or more for each part. Past its share of the limit, it is not tried."""
+    senders = sharers(placement, function)
+    parts = lcm(*map(len, senders.values()))
+    return parts <= MAX_PARTS and parts * len(senders) * len(placement.functions) <= LARGEST.terms
 
 
 def _along_tree(

@@ -1,5 +1,7 @@
 """Slow, plain answers that share no code with netcdc, and random plans to ask about."""
 
+from collections import Counter
+from fractions import Fraction
 from functools import cache
 
 from netcdc.plans.plan import Plan, Term, Transmission
@@ -72,3 +74,13 @@ def random_plan(rng):
         receivers = some([k for k in range(workers) if k != sender])
         transmissions.append(Transmission(sender, receivers, terms))
     return Plan(workers, files, functions, tuple(transmissions))
+
+
+def imbalance(plan):
+    """How far any worker's count of files, or of functions, is from the mean, as a share of it."""
+    worst = 0
+    for sets in (plan.files, plan.functions):
+        shares = Counter(worker for workers in sets for worker in workers)
+        mean = Fraction(shares.total(), plan.workers)
+        worst = max(worst, *(abs(shares[worker] / mean - 1) for worker in range(plan.workers)))
+    return worst

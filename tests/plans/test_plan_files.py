@@ -31,6 +31,7 @@ def test_byte_order_mark_and_whole_floats_read_the_same(tmp_path):
         ('"workers": 3', '"workers": true', "whole number"),
         ('"workers": 3', '"workers": 3, "workers": 4', "twice"),
         ('"workers": 3', '"workers": 99999999', "limit is 1,024"),
+        ('"files": [', '"files": [' + "0," * 400_000, "IVs .* limit is 1,100,000"),
         ('"files": [[0, 1]', '"files": [[]', "File 0 lists no worker"),
         ('"sender": 0', '"sender": 1', "Transmission 0 lists its sender"),
         ('"sender": 0, ', "", 'Transmission 0 lacks the key "sender"'),

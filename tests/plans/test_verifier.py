@@ -2,9 +2,12 @@ import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from netcdc.errors import CheckError, InputError
+from netcdc.plans.files import read_plan, write_plan
+from netcdc.plans.measures import lower_bound
 from netcdc.plans.plan import Plan, Term, Transmission
 from netcdc.plans.systems import MAX_UNKNOWNS, compile_systems
 from netcdc.plans.verifier import verify
@@ -69,3 +72,14 @@ def test_a_system_past_the_limit_is_refused():
     chain = [Transmission(0, (1,), tuple(terms[at : at + 2])) for at in range(parts)]
     with pytest.raises(InputError, match="limit of 8,192 unknown"):
         verify(Plan(2, ((0,),), ((1,),), tuple(chain)))
+
+
+def test_numpy_integers_mean_the_same_as_ints(tmp_path):
+    holder, reducer = np.array([70, 71])
+    plan = Plan(72, ((holder,),), ((reducer,),), ())
+    assert blamed(plan) == (71, 0, 0)
+    assert lower_bound(plan) == 1
+    served = replace(plan, transmissions=(Transmission(holder, (reducer,), (Term(0, 0),)),))
+    assert blamed(served) is None
+    write_plan(served, tmp_path / "plan.json")
+    assert read_plan(tmp_path / "plan.json") == served

@@ -1,5 +1,6 @@
 """Each scheme's load, counted from the built plan, against its closed formula."""
 
+from dataclasses import replace
 from fractions import Fraction as F
 from math import comb, gcd
 from pathlib import Path
@@ -9,10 +10,10 @@ import pytest
 from netcdc.plans import measures
 from netcdc.plans.measures import load, lower_bound
 from netcdc.plans.sizes import LARGEST
-from netcdc.schemes import build_plan
+from netcdc.schemes import build_plan, swapped
 from netcdc.schemes.offers import catalogued, constructed, searched
 from netcdc.schemes.planner import budget, draft_all
-from plans.brute import undecodable
+from plans.brute import imbalance, undecodable
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -140,7 +141,15 @@ def test_every_offer_is_what_it_claims_and_decodes_by_brute_force(k, r, s):
         assert (draft.load, draft.transmissions) == (load(plan), len(plan.transmissions))
         assert {*map(len, plan.files)} == {offer.replicas}
         assert {*map(len, plan.functions)} == {offer.reducers}
-        assert measures.imbalance(plan) <= F(1, 4)
+        assert imbalance(plan) <= F(1, 4)
         assert load(plan) >= lower_bound(plan)
         if len(plan.transmissions) < 300:
             assert not undecodable(plan), offer
+
+
+def test_swapped_takes_the_tree_where_packing_would_be_too_large(monkeypatch):
+    packed = build_plan(design="ag:3,2", scheme="subsets-swapped")
+    monkeypatch.setattr(swapped, "LARGEST", replace(LARGEST, terms=10))
+    tree = build_plan(design="ag:3,2", scheme="subsets-swapped")
+    assert (measures.most_parts(packed), measures.most_parts(tree)) == (3, 1)
+    assert not undecodable(tree)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from netcdc.config import Config
-from netcdc.plans.measures import equation5, imbalance, load, replicas
+from netcdc.plans.measures import equation5, load, replicas
 from netcdc.schemes import build_plan, choose
+from plans.brute import imbalance
 
 GRID = [(k, r) for k in range(3, 41) for r in range(2, min(7, k))]
 
