@@ -52,9 +52,7 @@ def measure(plan):
     encoding, _ = cpu_seconds([partial(encode, sent.terms, known, out) for sent, out in pairs])
 
     heard, received = zip(*(pair for pair in pairs if 0 in pair[0].receivers), strict=True)
-    files = [n for n, holders in enumerate(plan.files) if 0 in holders]
-    functions = [q for q, reducers in enumerate(plan.functions) if 0 in reducers]
-    systems = compile_systems(heard, files, functions)
+    systems = compile_systems(heard, plan.files_of(0), plan.functions_of(0))
     decoding, solved = cpu_seconds(
         [partial(solve, system, [received[i] for i in system.inputs], known) for system in systems]
     )

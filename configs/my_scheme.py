@@ -5,8 +5,7 @@ netcdc plan --scheme configs/my_scheme.py:build --workers 5 --replicas 3
 
 from itertools import combinations
 
-from netcdc.plans.plan import Plan, Term, Transmission
-from netcdc.schemes import NoSuchScheme
+from netcdc import NoSuchScheme, Plan, Term, Transmission
 
 
 def build(workers, r, s):

@@ -62,11 +62,11 @@ def catalogue() -> tuple[Entry, ...]:
         for numbers in family.candidates()
         if (shape := family.shape(*numbers))
     ]
-    for family, numbers, shape in entries.copy():
-        workers, points, size, *kind = shape
-        if kind == [2, 1, 1] and size > 2:
-            left = Shape(workers - shape.replicas, points - 1, size, 2, 1, size - 1)
-            entries.append(Entry(f"punctured:{family}", numbers, left))
+    entries += [
+        Entry(f"punctured:{family}", numbers, left)
+        for family, numbers, shape in entries
+        if (left := shape.punctured())
+    ]
     fitting = [e for e in entries if max(e.shape.workers, e.shape.points) <= MAX_WORKERS]
     return tuple(sorted(fitting, key=lambda entry: entry.shape.workers))
 
@@ -76,7 +76,8 @@ def designs_for(workers: int) -> list[Entry]:
 
 
 def _name(family: str, numbers: tuple[int, ...]) -> str:
-    return f"{family}:{','.join(map(str, numbers))}".replace(",", ":", family == "cyclic")
+    name = f"{family}:{','.join(map(str, numbers))}"
+    return name.replace(",", ":", 1) if family == "cyclic" else name
 
 
 def _numbers(family: str, text: str) -> tuple[int, ...]:
@@ -125,7 +126,7 @@ def _nearest(family: str, numbers: tuple[int, ...]) -> str:
 def _punctured(name: str) -> Design:
     whole = None if name.lower().startswith("punctured") else build_design(name)
     shape = whole and classify(whole)
-    if not whole or not shape or shape[3:] != (2, 1, 1) or shape.block_size < 3:
+    if not whole or not shape or not shape.punctured():
         raise NoSuchScheme(
             f"There is no design punctured:{name}: it takes a 2-design with λ = 1 and blocks of "
             "3 or more, such as pg:2,3, ag:2,3 or sts:13."

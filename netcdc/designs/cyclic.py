@@ -80,10 +80,11 @@ def _climb(modulus: int, size: int, start: Iterable[int]) -> list[int]:
     block = sorted(start)
     while len(block) < size:
         block.append(_Residues(modulus, block).best_addition())
-    before = -1
-    while before < (before := differences(modulus, block)) < modulus - 1:
+    before, now = -1, differences(modulus, block)
+    while before < now < modulus - 1:
         for _ in range(size):
             block = [*block[1:], _Residues(modulus, block[1:]).best_addition()]
+        before, now = now, differences(modulus, block)
     return block
 
 

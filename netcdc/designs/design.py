@@ -24,6 +24,13 @@ class Shape(NamedTuple):
     def replicas(self) -> int:
         return self.workers * self.block_size // self.points
 
+    def punctured(self) -> "Shape | None":
+        """The GDD left when a point and its blocks go, if this is a 2-design with λ = 1."""
+        size = self.block_size
+        if (self.strength, self.multiplicity, self.group_size) != (2, 1, 1) or size < 3:
+            return None
+        return Shape(self.workers - self.replicas, self.points - 1, size, 2, 1, size - 1)
+
     def __str__(self) -> str:
         """In the paper's notation: Definitions 2 and 4."""
         t, rest = self.strength, f"{self.block_size},{self.multiplicity}"

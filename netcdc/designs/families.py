@@ -44,6 +44,10 @@ def _affine(d: int, q: int) -> Shape | None:
     return _design(t, q**d, q ** (d - 1), _directions(d - t + 1, q))
 
 
+def _paley(q: int) -> Shape | None:
+    return _design(2, q, q // 2, q // 4) if q >= 7 and q % 4 == 3 and prime_power(q) else None
+
+
 def _quadruples(n: int) -> Shape | None:
     return _design(3, n, 4) if n in [start << k for start in (4, 10) for k in range(12)] else None
 
@@ -104,7 +108,7 @@ FAMILIES = {
         "paley:Q",
         "translates of the squares in GF(Q)",
         "Q must be a prime power that is 3 mod 4, and at least 7",
-        lambda q: _design(2, q, q // 2, q // 4) if q % 4 == 3 < q and prime_power(q) else None,
+        _paley,
         geometries.paley,
         _singles(MAX_WORKERS),
     ),

@@ -36,14 +36,12 @@ def quadruples(points: int) -> Blocks:
         return inversive(3)
     half = points // 2
     lifts = [sides for sides in product((0, half), repeat=4) if sides.count(0) % 2 == 0]
-    return [
-        *(
-            map(int.__add__, block, sides)
-            for block in map(list, quadruples(half))
-            for sides in lifts
-        ),
-        *([x, y, x + half, y + half] for x, y in combinations(range(half), 2)),
+    lifted = [
+        [x + side for x, side in zip(block, sides, strict=True)]
+        for block in quadruples(half)
+        for sides in lifts
     ]
+    return [*lifted, *([x, y, x + half, y + half] for x, y in combinations(range(half), 2))]
 
 
 def witt(points: int) -> Blocks:

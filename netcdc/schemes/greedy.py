@@ -14,11 +14,10 @@ CYCLIC_WORKERS = 48
 
 
 def greedy(workers: int, r: int, s: int, limit: Limit) -> Draft:
-    files, functions = _fewest(workers, r), _fewest(workers, s)
-    choices = [files]
+    choices, functions = [_fewest(workers, r)], _fewest(workers, s)
     if workers <= CYCLIC_WORKERS:
         choices.append([*map(mask, translates(workers, *best_base(workers, r)))])
-    placements = [Placement(workers, files, functions) for files in choices]
+    placements = [Placement(workers, choice, functions) for choice in choices]
     drafts = [Draft(placement, _deliver(placement), limit) for placement in placements]
     return min(drafts, key=lambda draft: draft.load)
 
