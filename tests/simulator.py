@@ -14,6 +14,7 @@ from netcdc.protocol import frames
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.receiver import Receiver
 from netcdc.protocol.sender import Sender
+from netcdc.runtime.route import as_messages
 
 KEY = bytes(32)
 PACKET_HEADERS = 42
@@ -199,9 +200,8 @@ class Simulation:
 
 def shuffle_of(plan, size):
     """The plan's messages for `size` bytes of equal IVs, all of them zeros."""
-    sizes = Counter()
     iv = size / len(plan.files) / len(plan.functions)
-    for sender, receivers, terms in plan.transmissions:
-        sizes[sender, receivers] += math.ceil(iv / terms[0].parts)
-    zeros = memoryview(bytes(max(sizes.values())))
-    return [(sender, receivers, zeros[:length]) for (sender, receivers), length in sizes.items()]
+    messages = as_messages(plan.transmissions)
+    sizes = [sum(math.ceil(iv / terms[0].parts) for *_, terms in each) for each in messages]
+    zeros = memoryview(bytes(max(sizes)))
+    return [(*each[0][:2], zeros[:length]) for each, length in zip(messages, sizes, strict=True)]

@@ -20,6 +20,7 @@ _FIRST_DATAGRAMS, _LEAST_DATAGRAMS = 10, 2
 _GAIN = 0.3  # Of the way to its target, that a window moves in a round trip. More oscillates.
 _FIRST_GAIN = 0.6
 _LEAST_SHARE = 1 / 16
+_FLOOR_BYTES = 6_000
 _REGROWTH_BYTES = 16e6  # Sent without overflow, to win back the whole allowance.
 
 
@@ -107,12 +108,43 @@ class Window:
     def overflowed(self, sent_at: float, now: float) -> None:
         if sent_at > self._cut_at:  # Losses from before the last cut have been answered.
             self._cut_at, self._starting = now, False
-            self._share = max(_LEAST_SHARE, self._share * 0.6)
-            self._resize(self.size * 0.7)
-            self._doubles_below = self.size
+            self._cut()
+
+    def _cut(self) -> None:
+        self._share = max(_LEAST_SHARE, self._share * 0.6)
+        self._resize(self.size * 0.7)
+        self._doubles_below = self.size
 
     def _resize(self, size: float) -> None:
         self.size = max(self._least, min(size, self.limit))
+
+
+class FarWindow(Window):
+    """One receiver's window. It has a floor while that receiver has no queue of its own.
+
+    A receiver reports twice a window, and so do the others on its channels. The floor keeps all
+    those reports to a few hundredths of the payload.
+    """
+
+    def __init__(self, datagram: int) -> None:
+        super().__init__(datagram)
+        self.companions = 0  # The most other receivers on any of its channels.
+        self._floor_share = 0.3
+
+    def compare(self, delay: float, near_delay: float) -> None:
+        """Its latest burst queued for `delay`, and the quickest receiver's for `near_delay`."""
+        own_queue = delay > 1.5 * near_delay + QUEUE_SECONDS
+        self._scale_floor(0.5 if own_queue else 1.25)
+
+    def _cut(self) -> None:
+        self._scale_floor(0.5)
+        super()._cut()
+
+    def _scale_floor(self, factor: float) -> None:
+        self._floor_share = max(_LEAST_SHARE, min(1.0, self._floor_share * factor))
+
+    def _resize(self, size: float) -> None:
+        super()._resize(max(size, self._floor_share * self.companions * _FLOOR_BYTES))
 
 
 class Delays:

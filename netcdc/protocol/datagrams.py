@@ -1,9 +1,9 @@
 """Datagrams: fragments of sealed frames, stamped and parsed a batch at a time.
 
-A datagram is one msgpack ext16 value. Its type byte holds the REPAIR bit and a cue; its data is
-channel (2 bytes), stamp (2), sequence (4), detail (6) and the fragment. The detail of a plain
-fragment is the sealed length (2) and the fragment's index (4). That of a repair is the bit mask of
-the fragments that it XORs. A length of zero makes a poll.
+A datagram is one msgpack ext16 value. From its type byte on it holds the cue (4 bytes), channel (2),
+stamp (2), sequence (2), detail (6) and the fragment. The detail of a plain fragment is the sealed
+length (2) and the fragment's index (4). That of a repair is the bit mask of the fragments that it
+XORs. A length of zero makes a poll.
 
 Headers are not sealed. A false one can cost a repair, but never changes what is delivered.
 """
@@ -18,7 +18,7 @@ from netcdc.buffers import Bytes
 from netcdc.protocol import frames, sealing
 from netcdc.protocol.frames import Malformed
 
-_HEADER = struct.Struct(">BHB HHI HI")
+_HEADER = struct.Struct(">BH I HHH HI")
 HEADER_BYTES = _HEADER.size
 _EXT16, _EXT_PREFIX = 0xC8, 4
 _TYPE_AT, _INDEX_AT = 3, HEADER_BYTES - 1
@@ -28,17 +28,16 @@ IP_UDP_BYTES = 28
 MAX_BATCH_BYTES = 65507  # The most that one segmented send may carry.
 MAX_FRAGMENTS = 48  # The bits of a repair's mask.
 MAX_CHANNELS = 1 << 16
-STAMPS = 1 << 16
+STAMPS = SEQUENCES = 1 << 16  # Datagrams carry only the low bits of both.
 
-REPAIR = 0x40
 # The cue. A burst's last datagram carries the burst's stamp, and says who must report. The others
 # carry the stamp before it: a stamp promises that all bursts up to it have gone by.
-MORE, END, ASK_ALL, _ASK_ONE = range(4)
+REPAIR, END = 1 << 30, 1 << 29
 
 
-def ask_one(position: int) -> int:
-    """The cue for the receiver at this position in the channel. Far-apart ones may share it."""
-    return _ASK_ONE + position % (REPAIR - _ASK_ONE)
+def ask(position: int) -> int:
+    """The cue's bit for the receiver at this position in a channel. Far-apart ones share one."""
+    return 1 << position % (END.bit_length() - 1)
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,8 @@ class BatchWriter:
         """Append a datagram for each row, for the burst that will get `stamp`."""
         high, low = divmod(mask, 1 << 32) if mask else (length, 0)
         header = _HEADER.pack(
-            _EXT16, self._size - _EXT_PREFIX, REPAIR if mask else MORE,
-            channel, (stamp - 1) % STAMPS, sequence, high, low,
+            _EXT16, self._size - _EXT_PREFIX, REPAIR if mask else 0,
+            channel, (stamp - 1) % STAMPS, sequence % SEQUENCES, high, low,
         )  # fmt: skip
         added = self._rows[self._count : self._count + len(rows)]
         added[:, :HEADER_BYTES] = np.frombuffer(header, np.uint8)
@@ -106,7 +105,7 @@ class BatchWriter:
         _, size, kind, channel, stamp, *rest = _HEADER.unpack_from(self._flat, last)
         stamp = (stamp + 1) % STAMPS
         _HEADER.pack_into(
-            self._flat, last, _EXT16, size - unused, kind | cue, channel, stamp, *rest
+            self._flat, last, _EXT16, size - unused, kind | END | cue, channel, stamp, *rest
         )
         return self._flat[: last + self._size - unused]
 

@@ -63,6 +63,11 @@ class Outgoing:
         return bool(self._unfinished or self.queue or self._repairs)
 
     @property
+    def waiting(self) -> set[int]:
+        """The receivers that have yet to acknowledge some frame."""
+        return set().union(*(chunk.waiting for chunk in self._chunks.values()))
+
+    @property
     def struggles(self) -> bool:
         return any(chunk.rounds > 2 for chunk in self._chunks.values())
 

@@ -29,7 +29,7 @@ class _Partial:
 class _Channel:
     id: int
     sender: int
-    cue: int  # The one that asks this receiver alone.
+    cue: int  # The bit that asks this receiver to report.
     base: int = 0  # Every frame below is delivered,
     delivered: set[int] = field(default_factory=set)  # and so are these.
     top: int = 0
@@ -55,7 +55,7 @@ class Receiver:
         if sender not in self._seals:
             self._seals[sender] = Seal(self._run_key, sender, "frames")
             self._news[sender] = {}
-        self._channels[sender, channel] = _Channel(channel, sender, datagrams.ask_one(position))
+        self._channels[sender, channel] = _Channel(channel, sender, datagrams.ask(position))
 
     def receive(self, sender: int, batch: Bytes, segment: int, arrived: float) -> Iterator[Frame]:
         """The frames that a batch completes. Each payload is valid only until the next."""
@@ -67,9 +67,9 @@ class Receiver:
                 if (run.length or run.mask) and (frame := self._assemble(channel, run)):
                     yield frame
                 channel.stamp = run.stamp
-                channel.arrived = None if run.cue == datagrams.MORE else arrived
+                channel.arrived = arrived if run.cue & datagrams.END else None
                 self._news[sender][channel.id] = channel
-                if run.cue in (datagrams.ASK_ALL, channel.cue):
+                if run.cue & channel.cue:
                     self._asking[sender] = channel.id
         except Malformed:
             self.rejected += 1
@@ -91,19 +91,24 @@ class Receiver:
             news, self._news[sender] = self._news[sender], {}
             now = clock()  # Sending one report can cost the processor before the next is made.
             statuses = [self._status(channel, now) for channel in news.values()]
+            # Only the latest arrival is of use, and times are the longest part of a status.
+            least = min((held for _, _, held, *_ in statuses if held is not None), default=None)
+            statuses = [s if s.held == least else s._replace(held=None) for s in statuses]
             self._epoch = min(self._epoch, now)  # Small numbers pack small.
             report = Report(self.credits[sender], round((now - self._epoch) * 1e6), statuses)
             for datagram in self._writer.write(sender, report):
                 yield sender, asked_on, datagram
 
     def _assemble(self, channel: _Channel, run: Run) -> Frame | None:
-        if run.sequence < channel.base or run.sequence in channel.delivered:
-            return None
-        partial = self._partial.get((channel, run.sequence))
+        ahead = (run.sequence - channel.base) % datagrams.SEQUENCES
+        sequence = channel.base + ahead
+        if ahead >= datagrams.SEQUENCES // 2 or sequence in channel.delivered:
+            return None  # Half of the numbers stand for frames that are behind.
+        partial = self._partial.get((channel, sequence))
         if partial is None:
             if run.mask:
                 return None
-            partial = self._begin(channel, run)
+            partial = self._begin(channel, sequence, run.length)
         if partial.have == REFUSED:
             return None
         try:
@@ -114,23 +119,23 @@ class Receiver:
             if partial.have + 1 < 1 << len(partial.rows):
                 return None
             sealed = partial.rows.reshape(-1).data[: partial.length]
-            plain = self._seals[channel.sender].open(channel.id, run.sequence, sealed, self._plain)
+            plain = self._seals[channel.sender].open(channel.id, sequence, sealed, self._plain)
         except Malformed:
             partial.have = REFUSED  # Some fragment is false, and nothing says which.
             self.rejected += 1
             return None
-        self._settle(channel, run.sequence)
+        self._settle(channel, sequence)
         return read_frame(plain)
 
-    def _begin(self, channel: _Channel, run: Run) -> _Partial:
-        count = -(-run.length // self._geometry.fragment)
-        if run.sequence >= channel.base + OPEN_FRAMES or count > self._geometry.fragments:
+    def _begin(self, channel: _Channel, sequence: int, length: int) -> _Partial:
+        count = -(-length // self._geometry.fragment)
+        if sequence >= channel.base + OPEN_FRAMES or count > self._geometry.fragments:
             raise Malformed("a frame out of range")
         if len(self._partial) >= MAX_PARTIAL:
             self._partial.popitem()  # The newest goes, so that the oldest always get finished.
-        channel.top = max(channel.top, run.sequence + 1)
+        channel.top = max(channel.top, sequence + 1)
         rows = np.empty((count, self._geometry.fragment), np.uint8)
-        partial = self._partial[channel, run.sequence] = _Partial(run.length, rows)
+        partial = self._partial[channel, sequence] = _Partial(length, rows)
         return partial
 
     def _settle(self, channel: _Channel, sequence: int) -> None:

@@ -1,4 +1,4 @@
-"""The sending side of reliable multicast: which channel may send, how much, and who must report.
+"""The sending side of reliable multicast: which channel may send, and how much.
 
 Two kinds of window hold a burst back. The near window stands for the links that all receivers
 share, and any receiver's report opens it; so most bursts ask only one receiver to report. Each
@@ -7,24 +7,23 @@ so a slow receiver holds back its own channels and no more.
 """
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from netcdc.protocol import datagrams
-from netcdc.protocol.congestion import Delays, Flight, Window
+from netcdc.protocol import asking, datagrams
+from netcdc.protocol.asking import MAX_POLL_GAP
+from netcdc.protocol.congestion import FarWindow, Window
 from netcdc.protocol.datagrams import STAMPS, BatchWriter, Geometry
 from netcdc.protocol.feedback import ReportReader
 from netcdc.protocol.frames import Frame, Malformed
 from netcdc.protocol.outgoing import Detour, Outgoing
+from netcdc.protocol.progress import Channel, Member, Path, Sent
 from netcdc.protocol.sealing import Seal
 
 INTERLEAVED = 12  # Channels served in turn. Later ones wait, so that early messages finish early.
-REPORT_BYTES = 192_000  # The most that a receiver gets between reports.
-MAX_POLL_GAP = 0.1
 _FULL_ALLOWANCES = 8  # With more peers than this, their far windows divide that many allowances.
 _SILENT_ASKS = 6
 _TIMER_GRAIN = 0.002  # Timers are this coarse, so pacing lets this much go at once.
@@ -41,52 +40,6 @@ class Burst(NamedTuple):
     payload: int  # Message bytes that go out for the first time.
 
 
-@dataclass(slots=True, eq=False)
-class _Path:
-    receiver: int
-    reader: ReportReader
-    window: Window
-    delays: Delays = field(default_factory=Delays)
-    unasked: int = 0  # Bytes sent since it was last asked to report.
-    proven: bool = False
-
-
-@dataclass(slots=True)
-class _Member:
-    """One receiver on one channel."""
-
-    path: _Path
-    position: int
-    stamp: int = 0  # The last that it has seen.
-    passed: int = 0  # The channel's bytes up to that stamp.
-    asks: int = 0  # Since its last answer.
-    first_ask: float = 0.0
-
-
-@dataclass(slots=True)
-class _Sent:
-    at: float
-    on_channel: int  # Bytes so far.
-    in_all: int
-    near: Flight
-    far: dict[int, Flight]
-    first_delay: float | None = None
-
-
-@dataclass(slots=True, eq=False)
-class _Channel:
-    out: Outgoing
-    members: dict[int, _Member]
-    stamp: int = 0
-    sent: int = 0
-    # The channel whose turn is lowest goes first. It grows by the share of its backlog that a
-    # channel sends, so channels of any size finish together and none is left to run alone.
-    turn: float = 0.0
-    backlog: int = 0  # Submitted since it was last idle.
-    log: dict[int, _Sent] = field(default_factory=dict)  # By stamp, until all have seen it.
-    poll_at: float = 0.0
-
-
 class Sender:
     def __init__(self, node: int, run_key: bytes, geometry: Geometry) -> None:
         self.rejected = 0
@@ -94,11 +47,12 @@ class Sender:
         self._seal = Seal(run_key, node, "frames")
         self._batch = BatchWriter(geometry)
         self._blank = np.zeros((1, geometry.fragment), np.uint8)
-        self._paths: dict[int, _Path] = {}
-        self._channels: dict[int, _Channel] = {}
-        self._busy: dict[int, _Channel] = {}  # With something to send, oldest first.
-        self._awaited: dict[int, _Channel] = {}  # With a stamp that someone has not seen.
-        self._next_poll = math.inf  # No later than any awaited channel's.
+        self._paths: dict[int, Path] = {}
+        self._channels: dict[int, Channel] = {}
+        self._busy: dict[int, Channel] = {}  # With something to send, oldest first.
+        self._awaited: dict[int, Channel] = {}  # With a stamp that someone has not seen.
+        self._unprobed: list[Channel] = []
+        self._next_check = math.inf  # No later than any awaited channel's.
         self._near = Window(geometry.datagram)
         self._near_delay = self._near_elapsed = 0.0
         self._sent = self._passed = 0
@@ -111,9 +65,11 @@ class Sender:
                 continue
             if receiver not in self._paths:
                 reader = ReportReader(self._run_key, self._node, receiver)
-                self._paths[receiver] = _Path(receiver, reader, Window(self._geometry.datagram))
-            members[receiver] = _Member(self._paths[receiver], position)
-        self._channels[id] = _Channel(Outgoing(id, members, self._seal, self._geometry), members)
+                self._paths[receiver] = Path(receiver, reader, FarWindow(self._geometry.datagram))
+            path = self._paths[receiver]
+            path.window.companions = max(path.window.companions, len(receivers) - 1)
+            members[receiver] = Member(path, datagrams.ask(position))
+        self._channels[id] = Channel(Outgoing(id, members, self._seal, self._geometry), members)
 
     def submit(self, id: int, frames: Sequence[Frame]) -> None:
         channel = self._channels[id]
@@ -141,11 +97,10 @@ class Sender:
         while unproven:
             channel = max(self._channels.values(), key=lambda c: len(unproven & c.members.keys()))
             unproven -= channel.members.keys()
-            self._awaited[channel.out.id] = channel
-            channel.poll_at = self._next_poll = -math.inf
+            self._unprobed.append(channel)
 
     def unproven(self) -> set[int]:
-        return {receiver for receiver, path in self._paths.items() if not path.proven}
+        return {receiver for receiver, path in self._paths.items() if not path.reported}
 
     def silent(self, since: float) -> set[int]:
         """The receivers that have owed an answer on some channel since that time."""
@@ -153,7 +108,8 @@ class Sender:
             receiver
             for channel in self._awaited.values()
             for receiver, member in channel.members.items()
-            if member.asks >= _SILENT_ASKS and member.first_ask <= since
+            for asks in (member.polls, member.path.asks)
+            if asks.count >= _SILENT_ASKS and asks.first <= since
         }
 
     def delays(self) -> dict[int, float]:
@@ -161,21 +117,21 @@ class Sender:
         paths = self._paths.values()
         return {p.receiver: p.delays.queueing for p in paths if p.window.flight}
 
-    @property
-    def idle(self) -> bool:
-        return not self._busy and not self._awaited
-
     def deadline(self, now: float) -> float:
         """When to call `next_burst` again, if no report comes first."""
         paced = self._paced_until if self._busy and self._paced_until > now else math.inf
-        return min(paced, self._next_poll) if self._awaited else paced
+        return min(paced, self._next_check) if self._awaited else paced
 
     def next_burst(self, now: float) -> Burst | None:
-        if now >= self._next_poll and (poll := self._poll(now)):
+        while self._unprobed:
+            probed = self._unprobed.pop()
+            if unproven := [m for m in probed.members.values() if not m.path.reported]:
+                return self._poll(probed, unproven, now)
+        if now >= self._next_check and (poll := self._poll_overdue(now)):
             return poll
         if self._near.flight >= self._near.size or now < self._paced_until:
             return None
-        candidates = islice(filter(_is_open, self._busy.values()), INTERLEAVED)
+        candidates = islice(filter(Channel.is_open, self._busy.values()), INTERLEAVED)
         channel = min(candidates, key=lambda channel: channel.turn, default=None)
         if channel is None:
             return None
@@ -192,9 +148,13 @@ class Sender:
                 self._batch, most, channel.stamp + 1, now
             )
         size = count * self._geometry.datagram - unused
-        cue = self._cue(channel, size)
-        data = self._batch.finish(cue, unused)
-        self._record(channel, size, cue, now)
+        self._record(channel, size, now)
+        for receiver in channel.members if kind == FRESH else channel.out.waiting:
+            channel.members[receiver].expect(channel.stamp, size, now)
+        asked = asking.due(channel)
+        if self._near.flight * 4 >= self._near.size:
+            asked = asking.with_a_quick_one(channel, asked)
+        data = self._batch.finish(self._ask(channel, asked, now), unused)
         # Without this, a window that opens at once would overflow its queue.
         gap = size * self._near_elapsed / (1.5 * self._near.size)
         self._paced_until = max(self._paced_until, now - _TIMER_GRAIN) + min(gap, MAX_POLL_GAP)
@@ -212,9 +172,9 @@ class Sender:
         except Malformed:
             self.rejected += 1
             return []
-        path.window.limit = report.credit
+        path.window.limit, path.asks.count = report.credit, 0
         detours: list[Detour] = []
-        latest: tuple[_Sent, int] | None = None
+        latest: tuple[Sent, int] | None = None
         far_before, near_before = path.window.flight, self._passed
         overflows = []
         for status in report.statuses:
@@ -238,6 +198,7 @@ class Sender:
                 sent.first_delay = delay
             released = far_before - path.window.flight
             weight = min(1.0, _FULL_ALLOWANCES / len(self._paths))
+            path.window.compare(delay, self._near_delay)
             path.window.adapt(released, sent.far[receiver], delay, now, weight, common)
             if sent.in_all > near_before:
                 self._near_delay, self._near_elapsed = delay, path.delays.elapsed
@@ -248,14 +209,16 @@ class Sender:
                 self._near.overflowed(sent_at, now)
         return detours
 
-    def _advance(self, channel: _Channel, member: _Member, stamp: int, now: float) -> _Sent | None:
+    def _advance(self, channel: Channel, member: Member, stamp: int, now: float) -> Sent | None:
         """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
         if stamp <= member.stamp:
             return None
         sent = channel.log[stamp]
-        member.path.window.release(sent.on_channel - member.passed, now)
-        member.path.proven = True
-        member.stamp, member.passed, member.asks = stamp, sent.on_channel, 0
+        if stamp < member.owed:
+            member.pass_to(stamp, sent.on_channel, now)
+        else:  # What came after was for others.
+            member.pass_to(channel.stamp, channel.sent, now)
+        member.path.reported = max(member.path.reported, sent.in_all)
         self._release_near(sent.in_all, now)
         return sent
 
@@ -265,79 +228,82 @@ class Sender:
             self._near.release(passed - self._passed, now)
             self._passed = passed
 
-    def _review(self, channel: _Channel) -> None:
-        id = channel.out.id
-        if channel.out.has_work:
-            self._busy[id] = channel
-        else:
-            self._busy.pop(id, None)
+    def _review(self, channel: Channel) -> None:
+        self._sort(channel)
         seen = min((member.stamp for member in channel.members.values()), default=channel.stamp)
         for stamp in range(next(iter(channel.log), seen + 1), seen + 1):
             del channel.log[stamp]
         if seen == channel.stamp:
-            self._awaited.pop(id, None)
+            self._awaited.pop(channel.out.id, None)
 
-    def _cue(self, channel: _Channel, size: int) -> int:
-        members = channel.members.values()
-        due = not channel.out.can_send
-        for member in members:
-            path = member.path
-            path.unasked += size
-            due = due or path.unasked >= min(path.window.size / 2, REPORT_BYTES)
-        if due:
-            for member in members:
-                member.path.unasked = 0
-            return datagrams.ASK_ALL
-        if (self._near.flight + size) * 4 < self._near.size:
-            return datagrams.END
-        nearest = min(members, key=lambda member: (member.asks, member.path.delays.queueing))
-        return datagrams.ask_one(nearest.position)
+    def _sort(self, channel: Channel) -> None:
+        """File the channel as busy or not."""
+        id, busy = channel.out.id, channel.out.has_work
+        if busy != (id in self._busy):
+            for member in channel.members.values():
+                member.path.busy += 1 if busy else -1
+            if busy:
+                self._busy[id] = channel
+            else:
+                del self._busy[id]
 
-    def _record(self, channel: _Channel, size: int, cue: int, now: float) -> None:
+    def _record(self, channel: Channel, size: int, now: float) -> None:
         flights, timeout = {}, 0.0
-        # Every receiver answers a poll, so a large run must poll less, or polls fill the link.
-        crowd = max(1.0, len(self._paths) / _FULL_ALLOWANCES)
         for receiver, member in channel.members.items():
             flights[receiver] = member.path.window.send(size, now)
-            patience = member.path.delays.timeout
-            timeout = max(timeout, patience, crowd * min(patience * member.asks, MAX_POLL_GAP))
-            if cue == datagrams.ASK_ALL:
-                member.first_ask = member.first_ask if member.asks else now
-                member.asks += 1
+            timeout = max(timeout, member.path.delays.timeout)
         channel.stamp += 1
         channel.sent += size
         channel.turn += size / max(channel.backlog, size)
         self._sent += size
         near = self._near.send(size, now)
-        channel.log[channel.stamp] = _Sent(now, channel.sent, self._sent, near, flights)
-        channel.poll_at = now + timeout
-        self._next_poll = min(self._next_poll, channel.poll_at)
+        channel.log[channel.stamp] = Sent(now, channel.sent, self._sent, near, flights)
+        channel.check_at = now + timeout
+        self._next_check = min(self._next_check, channel.check_at)
         self._awaited[channel.out.id] = channel
+        self._sort(channel)
+
+    def _ask(self, channel: Channel, members: Iterable[Member], now: float) -> int:
+        """The cue that asks them about the burst just recorded. Excuses whoever owes nothing."""
+        cue = 0
+        for member in members:
+            path = member.path
+            path.asks.add(now)
+            path.asked, path.unasked = self._sent, 0
+            member.owed = channel.stamp
+            cue |= member.cue
+        for member in channel.members.values():
+            if member.owed <= member.stamp:
+                member.pass_to(channel.stamp, channel.sent, now)
         self._review(channel)
+        return cue
 
-    def _poll(self, now: float) -> Burst | None:
-        while True:
-            channel = min(self._awaited.values(), key=lambda c: c.poll_at, default=None)
-            self._next_poll = channel.poll_at if channel else math.inf
-            if channel is None or channel.poll_at > now:
-                return None
-            last = channel.log.get(channel.stamp)
-            if not (last and last.in_all <= self._passed and _is_open(channel)):
-                break
-            channel.poll_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
+    def _poll_overdue(self, now: float) -> Burst | None:
+        crowd = max(1.0, len(self._paths) / _FULL_ALLOWANCES)
+        for channel in self._awaited.values():
+            if channel.check_at > now:
+                continue
+            if channel.log[channel.stamp].in_all <= self._passed and channel.is_open():
+                channel.check_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
+            elif late := asking.overdue(channel, crowd, now):
+                return self._poll(channel, late, now)
+            else:
+                timeout = max(member.path.delays.timeout for member in channel.members.values())
+                channel.check_at = now + timeout / 2
+        self._next_check = min((c.check_at for c in self._awaited.values()), default=math.inf)
+        return None
+
+    def _poll(self, channel: Channel, late: list[Member], now: float) -> Burst:
         # A path that drops only full datagrams must look silent, or it would be repaired forever.
-        small = all(m.path.proven for m in channel.members.values()) and not channel.out.struggles
-        self._batch.add(channel.out.id, channel.stamp + 1, 0, self._blank)
-        data = self._batch.finish(datagrams.ASK_ALL, self._geometry.fragment if small else 0)
-        if all(member.asks > 1 for member in channel.members.values()):
+        small = all(member.path.reported for member in late) and not channel.out.struggles
+        unused = self._geometry.fragment if small else 0
+        if all(member.path.asks.count > 1 for member in channel.members.values()):
             self._release_near(self._sent, now)  # A silent receiver must not hold back the others.
-        self._record(channel, len(data), datagrams.ASK_ALL, now)
+        for member in late:
+            member.polls.add(now)
+        if self._near.flight >= self._near.size:
+            late = asking.with_a_quick_one(channel, late)
+        self._batch.add(channel.out.id, channel.stamp + 1, 0, self._blank)
+        self._record(channel, self._geometry.datagram - unused, now)
+        data = self._batch.finish(self._ask(channel, late, now), unused)
         return Burst(channel.out.id, data, POLL, 0)
-
-
-def _is_open(channel: _Channel) -> bool:
-    for member in channel.members.values():
-        window = member.path.window
-        if window.flight >= window.size:
-            return False
-    return channel.out.can_send

@@ -21,7 +21,7 @@ from netcdc.protocol.datagrams import MAX_CHANNELS
 from netcdc.runtime.crew import Crew
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.manifest import Manifest
-from netcdc.runtime.route import Route
+from netcdc.runtime.route import Route, as_messages
 from netcdc.transport.peers import Channel
 from netcdc.transport.tally import RECOVERY
 
@@ -72,12 +72,11 @@ class Courier:
         self, transmissions: Iterable[Transmission], account: str, plan: Plan | None = None
     ) -> Installed:
         """Give each node its share. Without a `plan` to decode by, receivers want all they get."""
-        messages = defaultdict(list)
-        for transmission in transmissions:
-            messages[transmission.sender, transmission.receivers].append(transmission)
-        self._assign_groups({receivers for _, receivers in messages if len(receivers) > 1})
+        messages = as_messages(transmissions)
+        self._assign_groups({each[0].receivers for each in messages if len(each[0].receivers) > 1})
         routes: dict[int, Route] = {}
-        for (sender, receivers), each in messages.items():
+        for each in messages:
+            sender, receivers, _ = each[0]
             channel = self.new_channel(sender, receivers, account)
             for node in (sender, *receivers):
                 routes.setdefault(node, Route(node, (), ())).add(channel, each)

@@ -13,7 +13,8 @@ from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.jobs.calls import Driver
 from netcdc.jobs.job import Job, Round, Setting
-from netcdc.plans.plan import Plan, Term, Transmission
+from netcdc.plans.handover import handover, next_file
+from netcdc.plans.plan import Plan
 from netcdc.runtime import manifest, sizing, tasks
 from netcdc.runtime.courier import Courier, Installed
 from netcdc.runtime.crew import Crew
@@ -56,12 +57,7 @@ class Rounds:
         self._keepers: list[Sequence[int]] = []
         self._pieces: dict[str, Any] = {}  # The order of the last reduce's pieces.
         self._handover: Installed | None = None
-        self._moves = [
-            Transmission(reducers[q % len(reducers)], lacking, (Term(q, file),))
-            for q, reducers in enumerate(plan.functions)
-            for file in [q % len(plan.files)]
-            if (lacking := tuple(w for w in plan.files[file] if w not in reducers))
-        ]
+        self._moves = handover(plan)
 
     async def run(self, job: Job, setting: Setting, input: Input, account: str) -> None:
         await self._prepare(job, setting, input, account)

@@ -1,6 +1,8 @@
 """One node's share of a plan: what it sends on each channel, and how it decodes what it gets."""
 
+import random
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +14,17 @@ from netcdc.plans.systems import System, compile_systems
 from netcdc.transport.peers import Channel
 
 IV = tuple[int, int]  # Function and file.
+
+
+def as_messages(transmissions: Iterable[Transmission]) -> list[list[Transmission]]:
+    """The transmissions by sender and receivers, in the order in which to send them.
+
+    In a plan's own order, every sender would begin with the same receivers and swamp them.
+    """
+    grouped = defaultdict(list)
+    for transmission in transmissions:
+        grouped[transmission.sender, transmission.receivers].append(transmission)
+    return random.Random(0).sample(list(grouped.values()), len(grouped))
 
 
 @dataclass

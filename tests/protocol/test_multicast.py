@@ -21,7 +21,7 @@ def assert_exact(simulation):
     for number, (_, receivers, data) in enumerate(simulation.messages):
         for receiver in receivers:
             assert simulation.delivered(number, receiver) == data
-    assert all(sender.idle for sender in simulation.senders.values())
+    assert not any(sender.delays() for sender in simulation.senders.values()), "bytes in flight"
 
 
 @st.composite
@@ -29,7 +29,7 @@ def messages(draw):
     sender = draw(st.integers(0, 4))
     others = [node for node in range(5) if node != sender]
     receivers = draw(st.lists(st.sampled_from(others), min_size=1, unique=True))
-    size = draw(st.sampled_from([1, 1403, 1404, 63_925, 63_926]) | st.integers(1, 300_000))
+    size = draw(st.sampled_from([1, 1402, 1403, 63_881, 63_882]) | st.integers(1, 300_000))
     return sender, tuple(receivers), message(size, size)
 
 
@@ -99,6 +99,20 @@ def test_senders_find_the_rate_in_simulated_time(topology, rate):
     simulation = Simulation(shuffle_of(FANO, size), network).run(keep=False)
     assert simulation.over_limit < 1.15
     assert simulation.share("repair") < 0.05
+
+
+@pytest.mark.parametrize("loss", [0, 0.01])
+def test_feedback_stays_small_with_many_receivers(loss):
+    """A report from each of ten receivers on every burst would cost a fifth of the payload."""
+    messages = shuffle_of(netcdc.build_plan(design="pg:2,5"), 25e6)
+    simulation = Simulation(messages, Network(queue=1_000_000, loss=loss)).run(keep=False)
+    assert len(simulation.finished_at) == 10 * len(messages)
+    assert simulation.share("report") + simulation.share("poll") < 0.07
+
+
+def test_more_receivers_than_the_cue_has_bits():
+    sent = [(0, tuple(range(1, 41)), message(200_000))]
+    assert_exact(Simulation(sent, Network(loss=0.02)).run())
 
 
 def test_a_shallow_queue_shrinks_the_windows_to_fit():

@@ -78,11 +78,22 @@ def test_a_report_opens_once_and_only_at_its_addressee():
             refusing.read(datagram)
 
 
+def test_sequence_numbers_outgrow_their_field():
+    sender, receiver, first = Sender(0, KEY, GEOMETRY), listening(), 2**16 - 1
+    for sequence in range(first):
+        receiver.accept(0, Frame(0, sequence, 0, 0, 1, memoryview(b"x")))
+    sender.add_channel(0, [1])
+    sender.submit(0, list(frames.cut(0, first, 7, memoryview(b"abc"), 1)))
+    datagrams = [bytes(sender.next_burst(0.0).data) for _ in range(3)]
+    twice = [payload for datagram in datagrams * 2 for payload in feed(receiver, datagram)]
+    assert (twice, receiver.rejected) == ([b"a", b"b", b"c"], 0)
+
+
 def test_false_headers_take_bounded_memory():
     receiver, datagram = listening(20), bytearray(datagrams_of(bytes(5000))[0])
     for channel in range(20):
         for sequence in range(300):
-            datagram[4:6], datagram[8:12] = channel.to_bytes(2), sequence.to_bytes(4)
+            datagram[7:9], datagram[11:13] = channel.to_bytes(2), sequence.to_bytes(2)
             feed(receiver, bytes(datagram))
     assert len(receiver._partial) == MAX_PARTIAL
     assert receiver.rejected == 20 * (300 - 256)
