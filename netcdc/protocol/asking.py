@@ -1,7 +1,7 @@
 """Who must report, and when.
 
 If every receiver reported on every burst, feedback would outgrow the payload at a few hundred
-workers. So a burst asks only those that are due, and one report covers all of a receiver's channels.
+workers. So a burst asks only those that are due, and a report covers all of a receiver's channels.
 """
 
 from netcdc.protocol.progress import Channel, Member, Path

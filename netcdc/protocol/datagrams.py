@@ -1,6 +1,6 @@
 """Datagrams: fragments of sealed frames, stamped and parsed a batch at a time.
 
-A datagram is one msgpack ext16 value. From its type byte on it holds the cue (4 bytes), channel (2),
+A datagram is one msgpack ext16 value. From its type byte come the cue (4 bytes), channel (2),
 stamp (2), sequence (2), detail (6) and the fragment. The detail of a plain fragment is the sealed
 length (2) and the fragment's index (4). That of a repair is the bit mask of the fragments that it
 XORs. A length of zero makes a poll.

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -29,21 +30,29 @@ class Orders:
     token: str
     index: int | None = None
     stay: bool = False
-    managed: bool = (
-        False  # Started by a coordinator, which reports errors and holds standard input.
-    )
+    managed: bool = False  # Its coordinator reports errors, and holds its standard input.
 
 
 def main(orders: Orders, processes: int = 1) -> NoReturn:
-    _prepare(orders.token)
     if processes == 1:
+        _prepare(orders.token)
         _work(orders)
+    supervise(fork(orders, processes))
+
+
+def fork(orders: Orders, count: int, enter: Callable[[int], None] = lambda _: None) -> list[int]:
+    """Start workers, and give their process ids. Each first calls `enter` with its offset."""
+    _prepare(orders.token)
     children = []
-    for offset in range(processes):
+    for offset in range(count):
         if not (child := os.fork()):
+            enter(offset)
             _work(replace(orders, index=None if orders.index is None else orders.index + offset))
         children.append(child)
+    return children
 
+
+def supervise(children: list[int]) -> NoReturn:
     def pass_on(number: int, _: object) -> None:
         for child in children:
             os.kill(child, number)
@@ -55,7 +64,7 @@ def main(orders: Orders, processes: int = 1) -> NoReturn:
         child, status = os.wait()
         children.remove(child)
         failed = failed or bool(status)
-    os._exit(failed)
+    os._exit(failed)  # Unloading the modules would keep the launcher waiting.
 
 
 def _prepare(token: str) -> None:

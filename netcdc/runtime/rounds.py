@@ -13,17 +13,16 @@ from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.jobs.calls import Driver
 from netcdc.jobs.job import Job, Round, Setting
-from netcdc.plans.handover import handover, next_file
+from netcdc.plans.handover import next_file
 from netcdc.plans.plan import Plan
 from netcdc.runtime import manifest, sizing, tasks
-from netcdc.runtime.courier import Courier, Installed
+from netcdc.runtime.courier import Courier
 from netcdc.runtime.crew import Crew
+from netcdc.runtime.handover import Handover, Piece
 from netcdc.runtime.inputs import Input
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.progress import Progress
 from netcdc.runtime.shuffle import IV_BUNDLES, Shuffle, Wave, iv_bundle
-from netcdc.runtime.work import STATIC, blocks_bundle
-from netcdc.transport.tally import PLACEMENT
 
 
 class Reduced(NamedTuple):
@@ -56,8 +55,7 @@ class Rounds:
         self._plan, self._config, self._progress = plan, config, progress
         self._keepers: list[Sequence[int]] = []
         self._pieces: dict[str, Any] = {}  # The order of the last reduce's pieces.
-        self._handover: Installed | None = None
-        self._moves = handover(plan)
+        self._handover = Handover(courier, ledger, plan)
 
     async def run(self, job: Job, setting: Setting, input: Input, account: str) -> None:
         await self._prepare(job, setting, input, account)
@@ -65,7 +63,7 @@ class Rounds:
         round: Round | None = await tasks.in_background(driver.first)
         self.waves = sizing.size_waves(input.size, self._plan, self._config, job.combines)
         waves, window = await self._place(input), self.waves.window
-        sources: list[tuple[int, int, int]] = []  # Partition, wave and file of each piece.
+        sources: list[Piece] = []  # None in the first round, which maps input.
         number = 0
         while round:
             await self._run_round(number, round, waves, window, sources)
@@ -98,9 +96,10 @@ class Rounds:
     async def _prepare(self, job: Job, setting: Setting, input: Input, account: str) -> None:
         crew, plan = self._crew, self._plan
         # The generator of rounds stays here; it may hold anything.
-        shipped = cloudpickle.dumps(replace(job, rounds=iter)), cloudpickle.dumps(setting)  # type: ignore[arg-type]
+        shipped = replace(job, rounds=iter)  # type: ignore[arg-type]
+        common = {"job": cloudpickle.dumps(shipped), "setting": cloudpickle.dumps(setting)}
         await crew.ask_each("start", {
-            w: {"job": shipped[0], "setting": shipped[1], "functions": plan.functions_of(w)}
+            w: common | {"functions": {q: next_file(plan, q) for q in plan.functions_of(w)}}
             for w in crew.alive()
         })  # fmt: skip
         route = await self._courier.install(plan.transmissions, account, plan)
@@ -134,7 +133,7 @@ class Rounds:
         round: Round,
         waves: Sequence[Wave],
         window: int,
-        sources: Sequence[tuple[int, int, int]],
+        sources: Sequence[Piece],
     ) -> None:
         crew, began = self._crew, time.monotonic()
         label = f"round {number + 1}: " if number or not round.last else ""
@@ -144,11 +143,11 @@ class Rounds:
 
         self._stepper(f"{label}reduce", 1)
         files = range(len(self._plan.files))
-        first_round = [(0, wave, file) for wave in range(len(waves)) for file in files]
+        first_round = [Piece(0, wave, file) for wave in range(len(waves)) for file in files]
         self._pieces = {
             "order": [(iv_bundle(wave), file) for _, wave, file in sources or first_round],
             "sources": [partition for partition, _, _ in sources],
-            "moves": bool(self._moves),
+            "moves": bool(self._handover.moves),
         }
         self._keepers = self._choose_keepers(round)
         requests = {}
@@ -191,37 +190,11 @@ class Rounds:
             self.require_reducers()
         return [found[function][1] for function in range(len(self._plan.functions))]
 
-    async def _hand_over(self, number: int) -> tuple[list[Wave], list[tuple[int, int, int]]]:
-        """Make function q's blocks slices of file q mod N. Mostly they are in place already."""
-        blocks = [manifest.entries(result.blocks) for result in self.results]
+    async def _hand_over(self, number: int) -> tuple[list[Wave], list[Piece]]:
         self._crew.tell_all("drop", prefixes=[IV_BUNDLES, f"blocks/{number - 1}/", "input/"])
-        if self._moves:
-            self._handover = self._handover or await self._courier.install(self._moves, PLACEMENT)
-            static = [manifest.entries(result.packed_static) for result in self.results]
-            bundles = [(STATIC, static, 0)]
-            bundles += [(blocks_bundle(number, i), blocks, i) for i in range(max(map(len, blocks)))]
-            with self._ledger.placing():
-                await tasks.in_window(len(bundles), 3, lambda index: self._move(*bundles[index]))
-        files, waves, sources = len(self._plan.files), list[Wave](), []
-        for index in range(max(map(len, blocks))):
-            for first in range(0, len(blocks), files):
-                layer = range(first, min(first + files, len(blocks)))
-                if partitions := [q for q in layer if index < len(blocks[q])]:
-                    sources += [(q, len(waves), q % files) for q in partitions]
-                    slices = {q % files: q for q in partitions}
-                    waves.append(Wave(blocks_bundle(number, index), slices))
-        return waves, sorted(sources)
-
-    async def _move(self, bundle: str, entries: Sequence[manifest.Manifest], index: int) -> None:
-        assert self._handover
-        plan = self._plan
-        described = manifest.blank(len(plan.functions), len(plan.files))
-        for function, each in enumerate(entries):
-            if index < len(each):
-                described[function, function % len(plan.files)] = each[index]
-        await self._courier.deliver(
-            self._handover, bundle, described, lambda p: plan.functions[p.function], lasting=True
-        )
+        blocks = [manifest.entries(result.blocks) for result in self.results]
+        static = [manifest.entries(result.packed_static) for result in self.results]
+        return await self._handover.carry_out(number, blocks, static)
 
     def _stepper(self, phase: str, total: int) -> Callable[[], None]:
         steps = iter(range(total + 1))

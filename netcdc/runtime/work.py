@@ -70,15 +70,17 @@ class Work(Node):
         self._spill = spill
         self._number = 0
         self._functions: Sequence[int] = ()
+        self._next_files: dict[int, int] = {}
         self._statics: defaultdict[int, dict[str, Any]] = defaultdict(dict)
         self._parts: dict[int, list[Bytes]] = {}
         self._ends: dict[int, list[int]] = {}  # Where each block of a part ends.
         self._folder: outputs.OutputFolder | None = None
 
     @_off_loop
-    def start(self, job: bytes, setting: bytes, functions: list[int]) -> None:
+    def start(self, job: bytes, setting: bytes, functions: dict[int, int]) -> None:
+        """`functions` gives, for each one reduced here, the file that its output joins."""
         self._job, self._setting = pickle.loads(job), pickle.loads(setting)
-        self._functions = functions
+        self._functions, self._next_files = list(functions), functions
         self._statics.clear()
         self._parts.clear()
 
@@ -230,7 +232,7 @@ class Work(Node):
         self, context: Context, function: int, moves: bool
     ) -> tuple[bytes, bytes, bytes]:
         """Ready the next round's input. Describes the blocks, and the static data that changed."""
-        iv, before = (function, function % self._setting.files), self._statics[function]
+        iv, before = (function, self._next_files[function]), self._statics[function]
         for index, block in enumerate(self._parts[function]):
             self.bundles[blocks_bundle(self._number, index)][iv] = block
         changed = {n: v for n, v in sorted(context.static.items()) if v is not before.get(n)}
