@@ -1,7 +1,7 @@
 """A run's settings. This one table drives the flags, the config files and the Python API."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -11,15 +11,21 @@ from netcdc.errors import InputError, unknown
 
 Reader = Callable[[Any], Any]
 TOPOLOGIES = ("shared", "uplink", "switched")
+SWEEP_KEYS = ("grid", "cases", "repeats", "timeout")  # What a sweep config adds to a run's.
+_UNSET = ("", "~", "null", "Null", "NULL", ())
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str | int | float | os.PathLike):
         raise ValueError("it takes one value")
-    return str(value).strip()
+    if not (text := str(value).strip()):  # As a path, it would mean the whole folder.
+        raise ValueError("it has an empty value")
+    if "\0" in text:
+        raise ValueError("it has a NUL character")
+    return text
 
 
-def _at_least(minimum: float, read: Reader = quantities.count, written: str = "") -> Reader:
+def at_least(minimum: float, read: Reader = quantities.count, written: str = "") -> Reader:
     def bounded(value: Any) -> Any:
         if (number := read(_text(value))) < minimum:
             raise ValueError(f"it must be at least {written or minimum}")
@@ -72,10 +78,10 @@ def address(value: Any) -> tuple[str, int]:
 
 def _ports(value: Any) -> range:
     first, _, last = _text(value).partition("-")
-    ports = range(quantities.count(first), quantities.count(last or first) + 1)
-    if len(ports) < 2 or ports[0] < 1 or ports[-1] > 65535:
+    low, high = quantities.count(first), quantities.count(last or first)
+    if not 0 < low < high <= 65535:
         raise ValueError("write a range of two or more ports, like 7000-7100")
-    return ports
+    return range(low, high + 1)
 
 
 def _links(value: Any) -> dict[str, dict[str, Any]]:
@@ -112,17 +118,17 @@ class Config:
 
     design: str | None = _option(_text, "D", "A design such as pg:2,2, or a design file.")
     scheme: str | None = _option(_text, "NAME", "A built-in scheme, or FILE.py:FUNCTION.")
-    strength: int | None = _option(_at_least(2), "T", "The t of the subsets schemes.")
-    workers: int | None = _option(_at_least(1), "K", "The number of workers.")
-    replicas: int | None = _option(_at_least(1), "R", "Workers that map each file.")
-    reducers: int | None = _option(_at_least(1), "S", "Workers that reduce each function.")
+    strength: int | None = _option(at_least(2), "T", "The t of the subsets schemes.")
+    workers: int | None = _option(at_least(1), "K", "The number of workers.")
+    replicas: int | None = _option(at_least(1), "R", "Workers that map each file.")
+    reducers: int | None = _option(at_least(1), "S", "Workers that reduce each function.")
     plan: str | None = _option(_text, "FILE", "A plan file.", is_path=True)
 
     input: tuple[str, ...] = _option(
         _texts, "PATH", "A file, folder or glob; repeatable.", (), is_path=True, repeats=True)
     encoding: str = _option(_encoding, "NAME", "The encoding of text input.", "utf-8")
-    records: int | None = _option(_at_least(0), "N", "Generate N records on the workers.")
-    seed: int = _option(_at_least(0), "X", "The seed of generated records.", 0)
+    records: int | None = _option(at_least(0), "N", "Generate N records on the workers.")
+    seed: int = _option(at_least(0), "X", "The seed of generated records.", 0)
     local_input: str | None = _option(_text, "GLOB", "Each worker brings the files that match.")
     shared_fs: bool = _option(_switch, "", "Workers read input and write output themselves.", False)
     output: str | None = _option(_text, "DIR", "The folder for the output's parts.", is_path=True)
@@ -131,7 +137,7 @@ class Config:
 
     param: Mapping[str, Any] = _option(
         _params, "KEY=VALUE", "A value for the job; repeatable.", {}, repeats=True)
-    rounds: int | None = _option(_at_least(1), "N", "Steps of an iterative job.")
+    rounds: int | None = _option(at_least(1), "N", "Steps of an iterative job.")
     verify: str = _option(
         _one_of("digests", "full"), "digests|full",
         "With full, also recompute the job in one process.", "digests")
@@ -141,13 +147,13 @@ class Config:
         _one_of("auto", "multicast", "fanout"), "auto|multicast|fanout",
         "Only auto may mix or change transports.", "auto")
     staged: bool = _option(_switch, "", "Keep the phases from overlapping.", False)
-    waves: int | None = _option(_at_least(1), "W", "Slices a file is cut into; default by size.")
-    mtu: int = _option(_at_least(576), "BYTES", "The largest IP packet to send.", 1500)
+    waves: int | None = _option(at_least(1), "W", "Slices a file is cut into; default by size.")
+    mtu: int = _option(at_least(576), "BYTES", "The largest IP packet to send.", 1500)
     ports: range | None = _option(_ports, "LOW-HIGH", "Keep all data traffic to these ports.")
     groups: int = _option(
-        _at_least(1), "N", "The most multicast groups that the switches can track.", 4000)
+        at_least(1), "N", "The most multicast groups that the switches can track.", 4000)
     socket_buffer: int = _option(
-        _at_least(16 << 10, quantities.size, "16KiB"), "SIZE",
+        at_least(16 << 10, quantities.size, "16KiB"), "SIZE",
         "The UDP receive buffer to ask for.", 4 << 20)
 
     listen: tuple[str, int] | None = _option(
@@ -155,13 +161,13 @@ class Config:
     hosts: str | None = _option(_text, "FILE", "Start workers over ssh.", is_path=True)
     dask: str | None = _option(_text, "ADDRESS", "Start workers on this Dask cluster.")
     memory: int = _option(
-        _at_least(16 << 20, quantities.size, "16MiB"), "SIZE",
+        at_least(16 << 20, quantities.size, "16MiB"), "SIZE",
         "Memory for data on each worker; the rest spills to disk.", 1 << 30)
     spill: str | None = _option(_text, "DIR", "Where workers spill; default their TMPDIR.")
     join_timeout: float = _option(
-        _at_least(0.1, quantities.seconds, "100ms"), "TIME", "Time for all workers to join.", 60.0)
+        at_least(0.1, quantities.seconds, "100ms"), "TIME", "Time for all workers to join.", 60.0)
     lost_after: float = _option(
-        _at_least(1, quantities.seconds, "1s"), "TIME", "Give up a worker silent this long.", 8.0)
+        at_least(1, quantities.seconds, "1s"), "TIME", "Give up a worker silent this long.", 8.0)
     fail_on_loss: bool = _option(_switch, "", "Fail when a worker is lost.", False)
 
     lab: str | None = _option(_one_of("netns", "docker"), "netns|docker", "Run in a test network.")
@@ -182,9 +188,7 @@ class Config:
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        values = read_options(options)
-        given = {_key(key): _plain(value) for key, value in options.items() if _key(key) in values}
-        return cls(**values, given=given)
+        return cls(**read_options(options), given=_plain(name_options(options)))
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Config) if f.metadata}
@@ -194,11 +198,8 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _key(written: object) -> str:
-    name = str(written).strip().lower().lstrip("-").replace("-", "_")
-    if name not in OPTIONS:
-        raise unknown("option", str(written).lower(), (n.replace("_", "-") for n in OPTIONS))
-    return name
+def _canonical(written: object) -> str:
+    return str(written).strip().lower().lstrip("-").replace("-", "_")
 
 
 def _plain(value: Any) -> Any:
@@ -209,30 +210,37 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, int | float | None) else str(value)
 
 
-def _is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, str | tuple) and value in ("", "~", "null", ()))
+def is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str | tuple) and value in _UNSET)
+
+
+def name_keys(written: Mapping[Any, Any], known: Collection[str]) -> dict[str, Any]:
+    """`written` with each key under its canonical name, which must be among `known`."""
+    named: dict[str, Any] = {}
+    for key, value in written.items():
+        if (name := _canonical(key)) not in known:
+            raise unknown("option", str(key).lower(), (each.replace("_", "-") for each in known))
+        if name in named:
+            raise InputError(f"The option {name} is given twice. Keep one.")
+        named[name] = value
+    return named
 
 
 def name_options(options: Mapping[Any, Any]) -> dict[str, Any]:
     """The options that are set, under their canonical names."""
-    named: dict[str, Any] = {}
-    for written, value in options.items():
-        if (name := _key(written)) in named:
-            raise InputError(f"The option {name} is given twice. Keep one.")
-        if not _is_unset(value):
-            named[name] = value
-    return named
+    return {n: value for n, value in name_keys(options, OPTIONS).items() if not is_unset(value)}
+
+
+def read_value(name: str, value: Any, read: Reader) -> Any:
+    try:
+        return read(value)
+    except ValueError as error:
+        shown = f" {value!r:.80}" if isinstance(value, str | int | float) else ""
+        raise InputError(f"Bad {flag(name)}{shown}: {error}.") from None
 
 
 def read_options(options: Mapping[Any, Any]) -> dict[str, Any]:
-    values = {}
-    for name, value in name_options(options).items():
-        try:
-            values[name] = OPTIONS[name].read(value)
-        except ValueError as error:
-            shown = f" {value!r}" if isinstance(value, str | int | float) else ""
-            raise InputError(f"Bad {flag(name)}{shown}: {error}.") from None
-    return values
+    return {n: read_value(n, value, OPTIONS[n].read) for n, value in name_options(options).items()}
 
 
 def anchor_paths(options: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
@@ -250,7 +258,7 @@ def anchor_paths(options: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
 def _names_a_file(name: str, value: Any, folder: Path) -> bool:
     if name == "design":
         return "." in value or "/" in value or os.path.isfile(folder / value)
-    return name in ("job", "scheme") and ".py" in value
+    return name in ("job", "scheme") and ".py" in value.lower()
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -260,8 +268,11 @@ def read_config(path: Path) -> dict[str, Any]:
     options = read_yaml(path, "config")
     if not isinstance(options, dict):
         raise InputError(f"The config {path} must hold lines of 'option: value'.")
-    if {"grid", "cases", "repeats"} & {str(key).lower() for key in options}:
-        raise InputError(f"{path} describes a sweep. Use `netcdc sweep {path} --output DIR`.")
+    if stray := [name for name in map(_canonical, options) if name in SWEEP_KEYS]:
+        raise InputError(
+            f"{path} has {stray[0]!r}, so it describes a sweep. "
+            f"Use `netcdc sweep {path} --output DIR`."
+        )
     try:
         return anchor_paths(options, path.parent.absolute())
     except InputError as error:

@@ -9,13 +9,23 @@ from decimal import Decimal
 _QUANTITY = re.compile(r"(\d[\d_]*\.?\d*|\.\d+)([eE][+-]?\d{1,2})?\s*([^\d\s.,]*)")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3}){2,}")
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_SECONDS = {
+    "us": "1e-6",
+    "µs": "1e-6",
+    "ms": "1e-3",
+    "s": "1",
+    "sec": "1",
+    "min": "60",
+    "h": "3600",
+}
+_LONGEST = 100  # Characters.
 
 
 def _split(value: object, example: str) -> tuple[Decimal, str]:
     text = str(value).strip()
     if _THOUSANDS.fullmatch(text):  # With one comma, 1,000 could be one or a thousand.
         text = text.replace(",", "")
-    match = _QUANTITY.fullmatch(text)
+    match = len(text) <= _LONGEST and _QUANTITY.fullmatch(text)
     if not match:
         raise ValueError(f"write it like {example}")
     return Decimal(match[1].replace("_", "") + (match[2] or "")), match[3]
@@ -68,10 +78,9 @@ def share(value: object) -> float:
 
 
 def seconds(value: object) -> float:
-    """A duration: 5ms, 2s, 1min."""
-    example = "5ms or 2s"
+    """A duration: 5ms, 2s, 10min, 1h."""
+    example = "5ms, 2s, 10min or 1h"
     number, unit = _split(value, example)
-    scale = {"us": "1e-6", "µs": "1e-6", "ms": "1e-3", "s": "1", "sec": "1", "min": "60"}
-    if number and unit.lower() not in scale:
+    if number and unit.lower() not in _SECONDS:
         raise ValueError(f"it needs a unit, like {example}")
-    return float(number * Decimal(scale.get(unit.lower(), 0)))
+    return float(number * Decimal(_SECONDS.get(unit.lower(), 0)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def write_report(report: Report, path: str | os.PathLike[str]) -> None:
             partial.write_text(text)
             partial.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise InputError(f"Cannot write the report {path}: {error.strerror}.") from None
 
 

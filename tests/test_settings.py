@@ -16,6 +16,7 @@ from netcdc.runtime.seating import seat
         (quantities.size, ["2GB", "2000 mb"], 2 * 10**9),
         (quantities.share, ["1%", "1 %", "0.01"], 0.01),
         (quantities.seconds, ["5ms", "0.005 s", "5000us"], 0.005),
+        (quantities.seconds, ["1.5h", "90 min"], 5400),
     ],
 )
 def test_quantities_as_people_write_them(read, texts, value):
@@ -34,6 +35,8 @@ def test_quantities_as_people_write_them(read, texts, value):
         ("workers", "0", "at least 1"),
         ("encoding", "rot13", "text encoding"),
         ("listen", "7000x", "HOST:PORT"),
+        ("ports", "1-1e99", "range of two or more"),
+        ("input", ["a.txt", ""], "empty value"),
         ("tranport", "auto", "Did you mean 'transport'"),
     ],
 )
@@ -52,6 +55,18 @@ def test_a_config_saved_on_windows_reads_like_a_clean_one(tmp_path):
     assert config.output == str(tmp_path / "out")
 
 
+def test_tabs_and_no_break_spaces_are_blanks_except_within_quotes(tmp_path):
+    text = 'param:\n\tsep:\t"a\tb"\n\xa0\xa0at:\xa01:30\n  to: &to no\n  again: *to\nplan: NULL'
+    (tmp_path / "pasted.yaml").write_text(text, encoding="utf-8")
+    param = {"sep": "a\tb", "at": "1:30", "to": "no", "again": "no"}
+    assert read_config(tmp_path / "pasted.yaml") == {"param": param}
+
+
+def aliases(levels, width):
+    lines = (f"  a{n + 1}: &a{n + 1} [{f'*a{n},' * width}]\n" for n in range(levels))
+    return "param:\n  a0: &a0 x\n" + "".join(lines)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -59,9 +74,14 @@ def test_a_config_saved_on_windows_reads_like_a_clean_one(tmp_path):
         ("shared-fs: no\nshared_fs: yes\n", "given twice"),
         ("- terasort\n", "option: value"),
         ("seed: " + "[" * 5000, "nests deeper"),
-        ("a: &a [x, x]\nparam: {b: [*a, *a]}\n", "Unknown option 'a'"),
+        (aliases(levels=12, width=9), "aliases add over"),
+        (aliases(levels=40, width=1), "nests deeper"),
+        ("output: “out”\n", "line 1 has curly quotes"),
+        ("input: *.txt\n", "single quotes"),
+        ('plan: "a\\0b"\n', "NUL"),
+        ("timeout: 1h\n", "'timeout', so it describes a sweep"),
     ],
-    ids=range(5),
+    ids=range(10),
 )
 def test_a_bad_config_is_refused(tmp_path, text, cause):
     (tmp_path / "bad.yaml").write_text(text)
