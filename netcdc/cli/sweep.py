@@ -17,6 +17,7 @@ _OVERRIDES = (
 @click.argument("config")
 @click.option("--output", "folder", metavar="DIR", required=True, help="The results folder.")
 @click.option("--repeats", metavar="N", help="Runs of each point.")
+@click.option("--timeout", metavar="TIME", help="Give up a run after this long, like 10min.")
 @config_options(*_OVERRIDES)
 def command(config: str, folder: str, **options: Any) -> None:
     """Run every point of CONFIG, and leave reports, a CSV table and an HTML page in DIR.

@@ -10,14 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from netcdc import quantities
-from netcdc.config import OPTIONS, anchor_paths, name_options, override
+from netcdc.config import (
+    OPTIONS,
+    SWEEP_KEYS,
+    anchor_paths,
+    at_least,
+    is_unset,
+    name_keys,
+    name_options,
+    override,
+    read_value,
+)
 from netcdc.documents import read_yaml
-from netcdc.errors import InputError, unknown
+from netcdc.errors import InputError
 
 MAX_POINTS = 2_000
 MAX_RUNS = 20_000
 # Every run would write over the last one's.
 PER_RUN_FILES = ("output", "local_output", "overwrite", "report", "pcap")
+# These say how the points are run, and are no part of any point.
+_CONTROLS = {"repeats": at_least(1), "timeout": at_least(1, quantities.seconds, "1s")}
 
 Options = dict[str, Any]  # By canonical name. None takes back what an earlier layer set.
 
@@ -26,27 +38,33 @@ Options = dict[str, Any]  # By canonical name. None takes back what an earlier l
 class Grid:
     points: list[Options]
     repeats: int
+    timeout: float | None  # Seconds for one run.
 
 
 def read_grid(config: str | os.PathLike[str] | Mapping[str, Any], flags: Mapping[str, Any]) -> Grid:
     """Fixed options, then the grid, a case, the case's own grid and `flags`: the later wins."""
     flags = dict(flags)
-    repeats = flags.pop("repeats", None)
+    controls = _take_controls(flags)
     last = anchor_paths(flags, Path.cwd())
     if isinstance(config, Mapping):
-        return _expand(config, Path.cwd(), last, repeats)
+        return _expand(config, Path.cwd(), last, controls)
     path = Path(config)
     document = read_yaml(path, "sweep config")
     try:
-        return _expand(document, path.parent.absolute(), last, repeats)
+        return _expand(document, path.parent.absolute(), last, controls)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _expand(document: Any, folder: Path, flags: Options, repeats: Any) -> Grid:
-    top = _named(document, "A sweep config", "grid", "cases", "repeats")
-    written = top.pop("repeats", None)
-    repeats = _read_repeats(next((n for n in (repeats, written) if n not in (None, "")), 1))
+def _take_controls(options: Options) -> Options:
+    taken = {name: options.pop(name, None) for name in _CONTROLS}
+    return {n: read_value(n, v, _CONTROLS[n]) for n, v in taken.items() if not is_unset(v)}
+
+
+def _expand(document: Any, folder: Path, flags: Options, controls: Options) -> Grid:
+    top = _named(document, "A sweep config", *SWEEP_KEYS)
+    controls = _take_controls(top) | controls
+    repeats = controls.get("repeats", 1)
     cases = top.pop("cases", [{}])
     if not isinstance(cases, list | tuple) or not cases:
         raise InputError("Write cases as a list, with lines like '- scheme: classic'.")
@@ -56,26 +74,20 @@ def _expand(document: Any, folder: Path, flags: Options, repeats: Any) -> Grid:
         axes = shared + _axes(_named(case, f"Case {number}", "grid"), folder)
         _refuse_above(len(points) + prod(map(len, axes)), repeats)
         points += [_merged(*layers, flags) for layers in product(*axes)]
-    return Grid(points, repeats)
+    return Grid(points, repeats, controls.get("timeout"))
 
 
 def _named(written: Any, what: str, *sections: str) -> Options:
     if not isinstance(written, Mapping):
         raise InputError(f"{what} must hold lines of 'option: value'.")
-    named: Options = {}
-    for key, value in written.items():
-        name = str(key).strip().lower().lstrip("-").replace("-", "_")
-        if name.isdecimal():
-            raise InputError(
-                f"{what} has a stray {name}. Within braces, quote a value that has a comma, like "
-                '{design: "pg:2,2"}.'
-            )
-        if name not in (*OPTIONS, *sections):
-            raise unknown("option", name, (n.replace("_", "-") for n in (*OPTIONS, *sections)))
-        if name in named:
-            raise InputError(f"The option {name} is given twice. Keep one.")
-        named[name] = value
-    return named
+    if stray := [key for key in written if str(key).isdecimal()]:
+        raise InputError(
+            f"{what} has a stray {stray[0]}. Within braces, quote a value that has a comma, like "
+            '{design: "pg:2,2"}.'
+        )
+    if misplaced := [key for key in SWEEP_KEYS if key in written and key not in sections]:
+        raise InputError(f"{what} cannot have {misplaced[0]!r}. Move it to the config's top level.")
+    return name_keys(written, (*OPTIONS, *sections))
 
 
 def _axes(section: Options, folder: Path) -> list[list[Options]]:
@@ -134,17 +146,6 @@ def _merged(*layers: Options) -> Options:
             "and name the folder for the results with --output."
         )
     return point
-
-
-def _read_repeats(written: Any) -> int:
-    try:
-        if isinstance(written, list | dict):
-            raise ValueError("it takes one number")
-        if (repeats := quantities.count(written)) < 1:
-            raise ValueError("it must be at least 1")
-    except ValueError as error:
-        raise InputError(f"Bad repeats: {error}.") from None
-    return repeats
 
 
 def _refuse_above(points: int, repeats: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from netcdc import __version__, api
+from netcdc import api
 from netcdc.config import OPTIONS, Config, read_options
 from netcdc.errors import InputError, NetcdcError, RunError
 from netcdc.jobs.calls import check_options
@@ -24,6 +24,8 @@ from netcdc.schemes import NoSuchScheme
 from netcdc.sweeps.grid import Options
 
 Stamps = dict[str, tuple[int, int] | None]  # Size and time of last change, by path.
+# Part of every key, and not netcdc's version: an upgrade must not make stored runs look foreign.
+_KEY_VERSION = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _key(request: Request, file_digest: Callable[[str], str]) -> str:
     return _digest(
         facts
         | {
-            "version": __version__,
+            "version": _KEY_VERSION,
             "job": request.job.name,
             "code": sorted(line for _, line in request.job.listing.values()),
             "scheme": choice.scheme,

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netcdc import api
+from netcdc import __version__, api
 from netcdc.errors import InputError, NetcdcError
 from netcdc.report import Report, write_report
 from netcdc.runtime.progress import Progress
 from netcdc.schemes import NoSuchScheme
 from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, write_listings
 from netcdc.sweeps.grid import read_grid
+from netcdc.sweeps.limited import run_limited
 from netcdc.sweeps.points import Point, check_points
 from netcdc.sweeps.reading import gather, read_report
 from netcdc.sweeps.rows import Row
@@ -45,8 +46,8 @@ def sweep(
 ) -> Sweep:
     """Run every point of a sweep config, given as a path or a mapping, into the folder `output`.
 
-    Runs that the folder already holds are not made again. `options` are `repeats` and those of
-    `netcdc.run`, and win over the config. A failed run raises nothing: see `Sweep.having`.
+    Runs that the folder already holds are not made again. `options` are `repeats`, `timeout` and
+    those of `netcdc.run`, and win over the config. A failed run raises nothing: see `Sweep.having`.
     """
     folder, progress = Path(output).expanduser(), progress or (lambda _: None)
     grid = read_grid(config, options)
@@ -64,7 +65,7 @@ def sweep(
         write_listings(folder, runs)
         _remove_page(folder)
         try:
-            _run_pending(folder, runs, progress)
+            _run_pending(folder, runs, grid.timeout, progress)
         finally:
             rows = write_listings(folder, runs)
         page = None
@@ -76,14 +77,19 @@ def sweep(
 
 
 def _take_up(folder: Path, runs: list[Run]) -> None:
+    versions = set()
     for run in runs:
         if run.point.skipped:
             log.info("Skipping %s: %s", printable(run.point.label), printable(run.message))
         else:
             with suppress(InputError):  # Not there, or cut short by a power failure.
-                run.finish(read_report(folder / run.file))
+                report = read_report(folder / run.file)
+                run.finish(report)
+                versions.add(report["versions"].get("netcdc"))
     if done := sum(run.status == "done" for run in runs):
         log.info("Keeping %d finished runs from %s.", done, folder)
+    if versions - {__version__}:
+        log.warning("Another version of netcdc made some. To measure anew, use a new folder.")
 
 
 def _remove_page(folder: Path) -> None:
@@ -92,13 +98,15 @@ def _remove_page(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _run_pending(folder: Path, runs: list[Run], progress: Callable[[Progress], None]) -> None:
+def _run_pending(
+    folder: Path, runs: list[Run], timeout: float | None, progress: Callable[[Progress], None]
+) -> None:
     pending = [run for run in runs if run.status == "pending"]
     for done, run in enumerate(pending):
         name = f"[{done + 1}/{len(pending)}] {printable(run.point.label)}, repeat {run.repeat}"
         progress(Progress(name, done, len(pending)))
         try:
-            report = _measure(run.point)
+            report = _measure(run.point, timeout)
         except Exception as error:  # Not even a bug in one run may cost the rest of a long sweep.
             run.status = "failed"
             run.message = str(error) if isinstance(error, NetcdcError) else traceback.format_exc()
@@ -107,12 +115,14 @@ def _run_pending(folder: Path, runs: list[Run], progress: Callable[[Progress], N
             write_report(report, folder / run.file)
             run.finish(report)
             load, seconds = report["load"]["coded"], report["seconds"]["shuffle"]
-            log.info("%s: load %.4f, shuffle %.2f s", name, load, seconds)
+            log.info("%s: load %.4f, shuffle %.3f s", name, load, seconds)
 
 
-def _measure(point: Point) -> Report:
+def _measure(point: Point, timeout: float | None) -> Report:
     point.check_files()
-    options = dict(point.options)
-    report = api.run(options.pop("job"), fetch=False, **options).report
+    if timeout:
+        report = run_limited(point.options, timeout)
+    else:
+        report = api.run(fetch=False, **point.options).report
     point.check_files()
     return report

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from netcdc import InputError, NoSuchScheme
-from netcdc.sweeps import sweep
+from netcdc.sweeps import limited, runner, sweep
 from netcdc.sweeps.folder import claimed
 from netcdc.sweeps.grid import read_grid
 from netcdc.sweeps.points import check_points
@@ -65,6 +65,8 @@ cases: [{}, {lab: ~, grid: {scheme: [classic]}}]
         ("grid: {seed: []}", "no values"),
         ("cases: [{design: pg:2,2}]", "quote"),
         ("repeats: 0", "at least 1"),
+        ("timeout: 10", "needs a unit"),
+        ("cases: [{timeout: 1h}]", "top level"),
         ("output: out", "Remove output"),
         (f"grid: {{seed: {list(range(50))}, waves: {list(range(1, 50))}}}", "limit"),
         ("grid: {scheme: [classic, desing]}", "scheme=desing.*'design'"),
@@ -140,6 +142,31 @@ def test_workers_that_stay_serve_points_of_several_sizes(tmp_path, monkeypatch):
             worker.terminate()
             worker.wait()
     assert [row["workers"] for row in result.having("done")] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("hang", "grace", "state"),
+    [("time.sleep(1000)", 100, "last step"), ("ctypes.PyDLL(None).sleep(1000)", 0, "not answer")],
+    ids=["asleep", "holding Python's lock"],
+)
+def test_a_run_that_hangs_is_stopped(tmp_path, monkeypatch, hang, grace, state):
+    monkeypatch.setattr(limited, "GRACE_SECONDS", grace)
+    # Loading the job is the first thing that a run does, so the hang comes before the limit.
+    code = f"import ctypes, os, time\nif os.getpid() != {os.getpid()}: {hang}\n{JOB}"
+    (tmp_path / "job.py").write_text(code)
+    (tmp_path / "in.txt").write_text("a\n")
+    config = written(tmp_path, "job: job.py\ninput: in.txt\nworkers: 2\ntimeout: 1h")
+    [row] = sweep(config, tmp_path / "out", timeout="1s").having("failed")
+    assert row["message"].startswith("Stopped after 1 s") and state in row["message"]
+
+
+def test_a_time_limit_or_an_upgrade_repeats_no_finished_run(tmp_path, monkeypatch, caplog):
+    (tmp_path / "in.txt").write_text("a\n")
+    config = {"job": "wordcount", "input": tmp_path / "in.txt", "workers": 2}
+    [first] = sweep(config, tmp_path / "out", timeout="1h").having("done")
+    monkeypatch.setattr(runner, "__version__", "99")
+    assert sweep(config, tmp_path / "out").rows == [first]
+    assert "Another version" in caplog.text
 
 
 def test_other_files_and_other_sweeps_are_left_alone(tmp_path):
