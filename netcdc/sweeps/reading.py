@@ -47,7 +47,7 @@ def _fields(names: str, shape: Any) -> dict[str, Any]:
     return dict.fromkeys(names.split(), shape)
 
 
-def _report_shape(workers: int) -> dict[str, Any]:
+def _report_shape(workers: int, in_lab: bool) -> dict[str, Any]:
     worker = _below(workers)
     return {
         **_fields("job scheme transport date", str),
@@ -61,7 +61,7 @@ def _report_shape(workers: int) -> dict[str, Any]:
             "shuffle": _fields(
                 "payload padding copies framing repair feedback headers wire", _amount
             ),
-            "kernel": Maybe(_amount),
+            "kernel": _amount if in_lab else Maybe(_amount),
         },
         "seconds": _fields("shuffle job total", _number),
         "stages": Maybe(_fields("plan map encode shuffle decode reduce", _number)),
@@ -123,7 +123,7 @@ def _read(path: Path, *formats: str) -> dict[str, Any]:
             _check(document, _INDEX_SHAPE, "")
         else:
             _check(document, {"workers": lambda k: _below(MAX_WORKERS + 1)(k) and k}, "")
-            _check(document, _report_shape(document["workers"]), "")
+            _check(document, _report_shape(document["workers"], bool(document.get("lab"))), "")
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Leave it out, or run it again.") from None
     return dict(document)

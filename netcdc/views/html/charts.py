@@ -1,6 +1,7 @@
 """The figures that set configurations side by side."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from matplotlib import ticker
@@ -10,7 +11,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from netcdc.views.html.groups import Group, by_traits, series, varied
-from netcdc.views.html.style import COLOURS, Chart, error_bars, figure_with_legend, fitted, looks
+from netcdc.views.html.style import (
+    COLOURS,
+    Chart,
+    colour_of,
+    error_bars,
+    figure_with_legend,
+    fitted,
+    looks,
+)
 
 WIRE_KINDS = ("payload", "padding", "copies", "framing", "repair", "feedback", "headers")
 BOUND = "lower bound, for that placement only"
@@ -107,47 +116,55 @@ def comparison_charts(groups: Sequence[Group]) -> Iterator[Chart]:
 
 
 def _comparison_chart(title: str, bars: Series, networks: list[str], in_lab: bool) -> Chart:
-    look = looks(bars)
-    rows: list[tuple[float, str, Group]] = []
-    middles, top = [], 0.0
+    """Under each network's name, a row for each bar."""
+    names: list[str] = []
+    rows: dict[int, Group] = {}
     for network in networks:
+        names.append(network)
         here = [(k, g) for k, each in bars.items() for g in each if g.traits["network"] == network]
-        rows += [(top + offset, label, group) for offset, (label, group) in enumerate(here)]
-        middles.append(top + (len(here) - 1) / 2)
-        top += len(here) + 0.9
-    places, labels, groups = zip(*rows, strict=True)
-    limits = [(y, g) for y, _, g in rows if in_lab and all(g.values("lab", "link_limit"))]
-    entries: list[tuple[Artist, str]] = [
-        (Patch(color=look[label][0]), label) for label in dict.fromkeys(labels)
-    ]
-    if limits:
-        entries.append((Line2D([], [], color="black", marker="|", ms=8, ls="none"), "link limit"))
-    figure = figure_with_legend(0.7 + 0.17 * max(top, 5), entries)
+        for label, group in here:
+            rows[len(names)] = group
+            # Fewer replicas or reducers are another task, which a bare name would hide.
+            copies = group.traits["copies"]
+            names.append(label if copies in label else f"{label}, {copies}")
+    limits = {
+        y: group.spread("lab", "link_limit").mean
+        for y, group in rows.items()
+        if in_lab and all(group.values("lab", "link_limit"))
+    }
+    marker = Line2D([], [], color="black", marker="|", ms=8, ls="none")
+    figure = figure_with_legend(0.6 + 0.18 * len(names), [(marker, "link limit")] * bool(limits))
     volume, time = figure.subplots(1, 2, sharey=True)
     counted = ("bytes", "kernel") if in_lab else ("bytes", "shuffle", "wire")
-    for axes, path, scale in ((volume, counted, 1e6), (time, ("seconds", "shuffle"), 1)):
-        spreads = [group.spread(*path) for group in groups]
-        means = [spread.mean / scale for spread in spreads]
-        colours = [look[label][0] for label in labels]
-        error = {"elinewidth": 0.9, "ecolor": "#222222"}
-        drawn = axes.barh(
-            places, means, 0.85, color=colours, xerr=error_bars(spreads, scale), error_kw=error
-        )
-        axes.bar_label(drawn, [f"{m:.3g}" if m < 100 else f"{m:,.0f}" for m in means], padding=4)
-        axes.margins(x=0.14)
-        axes.grid(axis="x")
-        axes.tick_params(axis="y", length=0)
-    for y, group in limits:
-        limit = group.spread("lab", "link_limit").mean
-        time.vlines(limit, y - 0.5, y + 0.5, color="black", lw=1.1, zorder=4)
-    names = ("\n".join(fitted(part, 20) for part in name.split(", ", 2)) for name in networks)
-    volume.set_yticks(middles, list(names))
-    volume.set_ylim(top - 1.1, -0.8)
-    volume.set_xlabel(
-        "All traffic, counted by the kernel (MB)" if in_lab else "Shuffle on the wire (MB)"
-    )
+    _bars(volume, rows, counted, 1e6, {})
+    _bars(time, rows, ("seconds", "shuffle"), 1, limits)
+    volume.set_yticks(range(len(names)), [fitted(name, 52, 1) for name in names], fontsize=7)
+    for y, text in enumerate(volume.get_yticklabels()):
+        text.set_fontweight("normal" if y in rows else "bold")
+    volume.set_ylim(len(names) - 0.3, -0.5)
+    volume.set_xlabel("All traffic, by the kernel (MB)" if in_lab else "Shuffle on the wire (MB)")
     time.set_xlabel("Shuffle time (s)")
     return Chart(title, figure)
+
+
+def _bars(
+    axes: Axes, rows: dict[int, Group], path: Sequence[str], scale: float, limits: dict[int, float]
+) -> None:
+    spreads = [group.spread(*path) for group in rows.values()]
+    means = [spread.mean / scale for spread in spreads]
+    axes.barh(
+        list(rows), means, 0.8, color=[colour_of(group.rank) for group in rows.values()],
+        xerr=error_bars(spreads, scale), error_kw={"elinewidth": 0.9, "ecolor": "#222222"},
+    )  # fmt: skip
+    for y, limit in limits.items():
+        axes.vlines(limit, y - 0.5, y + 0.5, color="black", lw=1.1, zorder=4)
+    for y, mean, spread in zip(rows, means, spreads, strict=True):
+        end = max(spread.most / scale, limits.get(y, 0))
+        text = f"{mean:.3g}" if mean < 100 else f"{mean:,.0f}"
+        axes.annotate(text, (end, y), (3, 0), textcoords="offset points", va="center", fontsize=7)
+    axes.margins(x=0.22)
+    axes.grid(axis="x")
+    axes.tick_params(axis="y", length=0)
 
 
 def wire_charts(groups: Sequence[Group]) -> Iterator[Chart]:
@@ -172,15 +189,15 @@ def _wire_chart(title: str, groups: Sequence[Group], names: list[str]) -> Chart:
     }
     # Payload dwarfs the rest, which the second panel shows alone.
     for axes, kinds in ((load, WIRE_KINDS), (share, WIRE_KINDS[1:])):
-        left = [0.0] * len(groups)
-        for kind in kinds:
+        longest = 0.0
+        for y, group, whole in zip(places, groups, wholes[axes], strict=True):
             sizes = [
-                group.spread("bytes", "shuffle", kind).mean / whole if whole else 0.0
-                for group, whole in zip(groups, wholes[axes], strict=True)
+                group.spread("bytes", "shuffle", k).mean / whole if whole else 0 for k in kinds
             ]
-            axes.barh(places, sizes, 0.75, left=left, color=colours[kind])
-            left = [a + b for a, b in zip(left, sizes, strict=True)]
-        axes.set_xlim(0, 1.04 * max(left) or 1)
+            spans = list(zip(accumulate(sizes, initial=0), sizes, strict=False))
+            axes.broken_barh(spans, (y - 0.375, 0.75), facecolors=[colours[k] for k in kinds])
+            longest = max(longest, sum(sizes))
+        axes.set_xlim(0, 1.04 * longest or 1)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
     labels = [fitted(group.label(names).replace(",", "", 1), 62, 1) for group in groups]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import takewhile
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ _STATED = (
     "job design scheme strength workers replicas reducers records transport rounds "
     "lab topology rate loss delay queue links listen hosts dask seed report overwrite pcap"
 )
+_FILES = ("job", "input", "plan", "hosts")
 
 
 class Gap(NamedTuple):
@@ -42,6 +44,7 @@ class Group:
     """The repeats of one configuration."""
 
     number: int
+    rank: int  # Its scheme's place among those of the page, which picks its colour.
     traits: dict[str, str]  # In words, ready for a label.
     reports: list[Report]
 
@@ -87,15 +90,42 @@ def varied(groups: Sequence[Group], names: Iterable[str]) -> list[str]:
     return [name for name in names if len({group.traits[name] for group in groups}) > 1]
 
 
-def group_runs(reports: Iterable[Report]) -> list[Group]:
-    def identity(report: Report) -> str:
-        plan = report["placement"], report["load"]["planned"], report["bytes"]["input"]
-        return json.dumps([_traits(report), plan], sort_keys=True)
+def group_runs(reports: Sequence[Report]) -> list[Group]:
+    short = _short_names(reports)
+    schemes = [*USUAL, *sorted({report["scheme"] for report in reports} - set(USUAL))]
 
-    return [
-        Group(number, _traits(repeats[0]) | {"number": f"#{number}"}, repeats)
-        for number, repeats in enumerate(split(reports, identity).values(), 1)
-    ]
+    estimates: dict[str, int] = {}
+    groups: dict[str, Group] = {}
+    for report in reports:
+        traits, size = _traits(report, short), report["bytes"]["input"]
+        # The size of generated text follows the seed, and must not set repeats apart.
+        if records := report["settings"].get("records"):
+            size = estimates.setdefault(repr((traits["job"], traits["others"], records)), size)
+        plan = report["placement"], report["load"]["planned"]
+        identity = json.dumps([traits, size, plan], sort_keys=True)
+        if identity not in groups:
+            number = len(groups) + 1
+            traits |= {"number": f"#{number}", "size": show_bytes(size)}
+            groups[identity] = Group(number, schemes.index(report["scheme"]), traits, [])
+        groups[identity].reports.append(report)
+    return list(groups.values())
+
+
+def _short_names(reports: Sequence[Report]) -> dict[str, str]:
+    """Each file's name, with as many of its folders as tell it from others of that name."""
+    paths = {p for r in reports for name in _FILES for p in _paths(r["settings"].get(name, []))}
+    short: dict[str, str] = {}
+    for namesakes in split(paths, os.path.basename).values():
+        folders = [path.split("/")[:-1] for path in namesakes]
+        shared = len(
+            list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False)))
+        )
+        short |= {path: path.split("/", shared)[-1] for path in namesakes}
+    return short
+
+
+def _paths(setting: Any) -> list[str]:
+    return [str(path).rstrip("/") for path in (setting if isinstance(setting, list) else [setting])]
 
 
 def series(groups: Sequence[Group], position: str, names: Sequence[str]) -> dict[str, list[Group]]:
@@ -106,11 +136,7 @@ def series(groups: Sequence[Group], position: str, names: Sequence[str]) -> dict
     """
     found: dict[str, list[Group]] = {}
     labelled = ["scheme", *varied(groups, names)]
-    ranks = {scheme: rank for rank, scheme in enumerate(USUAL)}
-    ordered = sorted(
-        groups, key=lambda g: (ranks.get(g.traits["scheme"], len(USUAL)), g.traits["scheme"])
-    )
-    for members in by_traits(ordered, labelled).values():
+    for members in by_traits(sorted(groups, key=lambda group: group.rank), labelled).values():
         apart = list(labelled)
         for name in ("size", "family", "copies", "design", "number"):
             clashes = by_traits(members, [*apart, position]).values()
@@ -122,47 +148,47 @@ def series(groups: Sequence[Group], position: str, names: Sequence[str]) -> dict
     return found
 
 
-def _traits(report: Report) -> dict[str, str]:
+def _traits(report: Report, short: dict[str, str]) -> dict[str, str]:
     design, placement = os.path.basename(report["design"] or ""), report["placement"]
     r, s = placement["replicas"], placement["reducers"]
+    job_file = short.get(str(report["settings"].get("job")), "")
     return {
-        "job": report["job"],
+        "job": job_file if "/" in job_file else report["job"],
         "scheme": report["scheme"],
         "design": design,
         "family": design.partition(":")[0],
         "workers": f"K = {report['workers']}",
         "copies": f"r = s = {r}" if r == s else f"r = {r}, s = {s}",
-        "size": show_bytes(report["bytes"]["input"]),
         "transport": f"over {report['transport']}",
-        "network": _network(report),
-        "others": _others(report),
+        "network": _network(report, short),
+        "others": _others(report, short),
     }
 
 
-def _network(report: Report) -> str:
+def _network(report: Report, short: dict[str, str]) -> str:
     lab, settings = report["lab"], report["settings"]
     if not lab:
         machines = sorted({row["machine"] for row in report["per_worker"]})
         if not settings.keys() & {"listen", "hosts", "dask"}:
             return f"local workers on {', '.join(machines)}"
         way = next(name for name in ("hosts", "dask", "listen") if name in settings)
-        return f"workers at {os.path.basename(str(settings[way]))}"
+        return f"workers at {short.get(str(settings[way]), settings[way])}"
     words = [
         lab["topology"],
         f"{lab['rate'] / 1e6:g} Mbit/s" if lab["rate"] else "unshaped",
         lab["loss"] and f"{lab['loss'] * 100:g}% loss",
         lab["delay"] and f"{lab['delay'] * 1e3:g} ms delay",
-        *(_setting(name, settings[name]) for name in ("queue", "links") if name in settings),
+        *(_setting(name, settings[name], short) for name in ("queue", "links") if name in settings),
         lab["kind"] != "netns" and lab["kind"],
     ]
     return ", ".join(filter(None, words))
 
 
-def _others(report: Report) -> str:
+def _others(report: Report, short: dict[str, str]) -> str:
     settings = {n: v for n, v in report["settings"].items() if n not in _STATED.split()}
     settings.pop("staged", None)
     words = [
-        *(_setting(name, value) for name, value in sorted(settings.items())),
+        *(_setting(name, value, short) for name, value in sorted(settings.items())),
         report["stages"] and "staged",
         report["rounds"] > 1 and f"{report['rounds']} rounds",
         report["lost_workers"] and f"{len(report['lost_workers'])} lost",
@@ -170,11 +196,10 @@ def _others(report: Report) -> str:
     return ", ".join(filter(None, words))
 
 
-def _setting(name: str, value: Any) -> str:
+def _setting(name: str, value: Any, short: dict[str, str]) -> str:
     if name in ("output", "local_output"):  # Whether it is written matters, but not where.
         return f"with {name}"
-    if name in ("input", "plan"):
-        paths = value if isinstance(value, list) else [value]
-        return f"{name} {' '.join(os.path.basename(str(path).rstrip('/')) for path in paths)}"
+    if name in _FILES:
+        return " ".join([name, *(short[path] for path in _paths(value))])
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"{name} {text}".replace('"', "")

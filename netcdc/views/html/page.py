@@ -13,9 +13,9 @@ from netcdc.views.html.anatomy import run_figure
 from netcdc.views.html.groups import Gap, Group, varied
 from netcdc.views.html.style import Chart
 
-MOST_RUN_FIGURES = 40  # Each takes a third of a second to draw.
+MOST_RUN_FIGURES = 40  # They take most of a page's time and size.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_NUMBER = re.compile(r"[-\d.,/ =()–]*")
+_NUMBER = re.compile(r"[-\d.,/ =()–\n]*")
 _REPEATS = "the mean of the repeats, with error bars from the least to the most"
 
 
@@ -65,7 +65,7 @@ def _sections(
         (
             "Bytes and time",
             f"Each bar is {_REPEATS}. The link limit is the time that the busiest link needs for "
-            "its share of the plan.",
+            "its share of the plan. A short shuffle can beat it, as an idle link passes a burst.",
             drawn("compare", charts.comparison_charts(groups)),
         ),
         (
@@ -87,7 +87,8 @@ def _sections(
         ),
         (
             "The kernel's count",
-            "Every byte that the lab's hosts sent, against netcdc's own ledger of them.",
+            "Every byte that the lab's hosts sent, against netcdc's own ledger of them. The "
+            "ledger leaves out a few kB of ARP, IGMP and closing connections.",
             _table(tables.kernel_counts(groups)),
         ),
         (
@@ -136,20 +137,27 @@ def _text(text: str) -> str:
 def _run(group: Group, groups: Sequence[Group], figures: Path | None) -> str:
     names = ["scheme", "design", "workers", *varied(groups, tables.CONDITIONS)]
     title = f"#{group.number} {group.label(names)}"
-    figure = _figure(Chart(title, run_figure(group.typical)), f"run-{group.number}", figures)
+    chart = Chart(title, run_figure(group.typical))
+    caption, image = _draw(chart, f"run-{group.number}", figures)
     state = " open" * (group is groups[0])
-    return f"<details{state}><summary>{_text(title)}</summary>\n{figure}</details>"
+    return f"<details{state}><summary>{caption}</summary>\n{image}</details>"
 
 
 def _figure(chart: Chart, name: str, folder: Path | None) -> str:
+    caption, image = _draw(chart, name, folder)
+    return f"<figure><figcaption>{caption}</figcaption>\n{image}</figure>"
+
+
+def _draw(chart: Chart, name: str, folder: Path | None) -> tuple[str, str]:
+    """The HTML of its caption and of its image."""
     svg = style.render(chart.figure, "svg")
     if folder:
         (folder / f"{name}.svg").write_bytes(svg)
         (folder / f"{name}.pdf").write_bytes(style.render(chart.figure, "pdf"))
     source, title = base64.b64encode(svg).decode(), _text(chart.title)
     return (
-        f"<figure><figcaption>{title} <small>{name}</small></figcaption>\n"
-        f'<img alt="{title}" src="data:image/svg+xml;base64,{source}"></figure>'
+        f"{title} <small>{name}</small>",
+        f'<img alt="{title}" src="data:image/svg+xml;base64,{source}">',
     )
 
 

@@ -3,9 +3,9 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from netcdc.views.columns import printable
-from netcdc.views.html.groups import USUAL, Spread
+from netcdc.views.html.groups import USUAL, Group, Spread
 
 WIDTH = 7.2  # Inches: both columns of a journal's page.
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three darker ones.
@@ -26,6 +26,7 @@ MARKERS = "os^DvP<X>p*h"
 _SETTINGS: dict[str, Any] = {
     "font.size": 8,
     "axes.titlesize": 8.5,
+    "axes.titley": 1.0,  # Or matplotlib measures every tick to find it.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -34,7 +35,6 @@ _SETTINGS: dict[str, Any] = {
     "grid.linewidth": 0.6,
     "legend.frameon": False,
     "legend.fontsize": 7.5,
-    "figure.constrained_layout.use": True,
     "text.parse_math": False,  # A $ in a user's name is a dollar sign.
     "svg.hashsalt": "netcdc",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
@@ -57,23 +57,21 @@ def drawing() -> Iterator[None]:
 def render(figure: Figure, kind: str) -> bytes:
     with io.BytesIO() as file:
         figure.savefig(file, format=kind, metadata=_UNDATED[kind])
-        figure.set_layout_engine("none")  # Another format reuses this layout.
+        figure.set_layout_engine(None)  # Another format reuses this layout.
         return file.getvalue()
 
 
-def looks(labels: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """A colour and a marker for each series."""
-    labels = list(labels)
-    slots = {}
-    for slot, scheme in enumerate(USUAL):
-        if first := next((label for label in labels if label.split(",")[0] == scheme), None):
-            slots[first] = slot
-    others = [label for label in labels if label not in slots]
-    slots |= {label: slot for slot, label in enumerate(others, len(USUAL))}
-    return {
-        label: (COLOURS[slot % len(COLOURS)], MARKERS[slot % len(MARKERS)])
-        for label, slot in slots.items()
-    }
+def colour_of(slot: int) -> str:
+    return COLOURS[slot % len(COLOURS)]
+
+
+def looks(lines: Mapping[str, Sequence[Group]]) -> dict[str, tuple[str, str]]:
+    """A colour and a marker for each line. A scheme's first line has the scheme's own."""
+    firsts = {members[0].rank: label for label, members in reversed(list(lines.items()))}
+    slots = {label: rank for rank, label in firsts.items()}
+    spare = (slot for slot in count(len(USUAL)) if slot not in firsts)
+    slots |= {label: next(spare) for label in lines if label not in slots}
+    return {label: (colour_of(n), MARKERS[n % len(MARKERS)]) for label, n in slots.items()}
 
 
 def fitted(text: str, width: int, lines: int = 2) -> str:
@@ -94,7 +92,11 @@ def figure_with_legend(height: float, entries: Sequence[tuple[Artist, str]]) -> 
     labels = [fitted(label, 100, 1) for _, label in entries]
     widths = sorted((len(label) + 7 for label in labels), reverse=True)
     columns = max(1, sum(total <= 115 for total in accumulate(widths)))
-    figure = Figure(figsize=(WIDTH, height + 0.17 * -(-len(labels) // columns)))
+    figure = Figure(
+        figsize=(WIDTH, height + 0.17 * -(-len(labels) // columns)), layout="constrained"
+    )
+    if not entries:
+        return figure
     handles = [handle for handle, _ in entries]
     legend = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=columns)
     for text, label in zip(legend.get_texts(), labels, strict=True):

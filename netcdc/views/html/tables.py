@@ -20,7 +20,7 @@ STAGES = ("plan", "map", "encode", "shuffle", "decode", "reduce")
 
 def _measured(group: Group, digits: int, *path: str, scale: float = 1) -> str:
     mean, least, most = (f"{value / scale:,.{digits}f}" for value in group.spread(*path))
-    return mean if least == most else f"{mean} ({least}–{most})"
+    return mean if least == most else f"{mean}\n({least}–{most})"
 
 
 def _mean(group: Group, digits: int, *path: str) -> str:
@@ -50,15 +50,17 @@ def configurations(groups: Sequence[Group]) -> Table:
 
 def loads(groups: Sequence[Group]) -> Table:
     headings = ["Planned load", "Lower bound*", "Coded load", "Wire load", "Shuffle (s)", "Job (s)"]
+    conditions = varied(groups, CONDITIONS)
     rows = [
         [
             *(exact(group.exact(name)) for name in ("planned", "lower_bound")),
             *(_mean(group, 3, "load", name) for name in ("coded", "wire")),
-            *(_measured(group, 2, "seconds", name) for name in ("shuffle", "job")),
+            *(_measured(group, 3, "seconds", name) for name in ("shuffle", "job")),
+            *[group.label(conditions)] * bool(conditions),
         ]
         for group in groups
     ]
-    return _named(groups, headings, rows)
+    return _named(groups, headings + ["Conditions"] * bool(conditions), rows)
 
 
 def kernel_counts(groups: Sequence[Group]) -> Table:
@@ -70,7 +72,7 @@ def kernel_counts(groups: Sequence[Group]) -> Table:
         if all(group.values("lab", "link_limit")):
             limit = group.spread("lab", "link_limit").mean
             against_limit = [
-                f"{limit:.2f}",
+                f"{limit:.3f}",
                 f"{group.spread('seconds', 'shuffle').mean / limit:.2f}",
             ]
         kernel = _measured(group, 2, "bytes", "kernel", scale=1e6)
