@@ -20,15 +20,19 @@ from netcdc.config import OPTIONS, Config, flag
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
-FOLLOWED = ["README.md", *(f"docs/{name}.md" for name in ("reference", "security", "jobs"))]
+# The tutorial has a test of its own. tests/lab and tests/launch follow lab.md and deploy.md.
+FOLLOWED = ["README.md"] + [
+    f"docs/{name}.md" for name in ("reference", "security", "jobs", "schemes", "plans", "sweeps")
+]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
-# The commands that are only parsed, and why.
+# The lines that are only parsed, and why.
 NOT_RUN = {
     r"python3 -m venv": ".ci/run installs netcdc and runs the tests",
     r"netcdc sweep configs/(paper|table6)\.yaml": "takes minutes",
-    r"netcdc (worker|doctor --hosts|doctor --listen) ": "needs other machines",
-    r"netcdc lab exec \d -- iperf3": "sends for ten seconds",
+    r"netcdc (worker|.*--hosts|.*--dask|.*--listen) ": "needs other machines",
+    r"netcdc lab exec \d -- iperf3": "must wait for its server, as it does in tests/lab",
+    r"ring = |Transmission\(sender": "excerpts from configs/my_scheme.py, which their page runs",
 }
 
 
@@ -68,17 +72,17 @@ def follow(blocks, folder):
     """
     script, python = [], []
     for language, code, file in blocks:
+        lines = [line for line in code.splitlines() if not any(re.match(p, line) for p in NOT_RUN)]
         if file:
             script.append(f"printf %s {shlex.quote(code)} > {file}")
         elif language == "python":
-            python.append(code)
+            python += lines
         elif language == "sh":
-            lines = code.splitlines()
-            script += [line for line in lines if not any(re.match(p, line) for p in NOT_RUN)]
+            script += lines
     if python:
         script.append(shlex.join(["python", "-c", "\n".join(python)]))
     text = "\n".join(script)
-    if re.search(r"--lab |netcdc lab ", text):
+    if re.search(r"--lab |netcdc[ .]lab ", text):
         require_lab()
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -102,8 +106,9 @@ def readers_files(tmp_path_factory):
     shutil.copytree(CONFIGS, folder / "configs")
     for name in ("README.md", "book.txt"):
         shutil.copy(ROOT / "README.md", folder / name)
-    for name in ("results/a.json", "coded.json", "uncoded.json"):
-        netcdc.run("terasort", records=100, workers=2, report=folder / name)
+    netcdc.run("terasort", records=100, workers=2, report=folder / "results/run.json")
+    for name in ("a.json", "b.json", "coded.json", "uncoded.json"):
+        shutil.copy(folder / "results/run.json", folder / name)
     return folder
 
 
@@ -119,6 +124,11 @@ def test_the_examples_run(readers_files, tmp_path, name):
     follow(EXAMPLES[name], shutil.copytree(readers_files, tmp_path / "reader"))
 
 
+def test_the_python_of_the_lab_page(tmp_path):
+    python = [block for block in EXAMPLES["docs/lab.md"] if block.language == "python"]
+    assert "qdisc" in follow(python, tmp_path)
+
+
 @pytest.mark.parametrize(
     "block", [Block("sh", "netcdc verify nothing | cat\ntrue"), Block("python", "assert False")]
 )
@@ -130,7 +140,7 @@ def test_a_broken_example_is_noticed(tmp_path, block):
 @pytest.mark.parametrize("pattern", NOT_RUN)
 def test_each_exception_is_still_needed(pattern):
     code = "\n".join(block.code for blocks in EXAMPLES.values() for block in blocks)
-    assert re.search(f"^{pattern}", code, re.MULTILINE)
+    assert re.search(f"^(?:{pattern})", code, re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -159,16 +169,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
-
-
-@pytest.mark.parametrize("name", ["lab.md", "plans.md"])
-def test_the_python_examples_run(tmp_path, name):
-    require_lab()
-    (tmp_path / "configs").symlink_to(CONFIGS)
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / name).read_text(), re.M | re.S)
-    code = "\n".join(blocks)
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_the_reference_has_every_command_option_and_report_key():
