@@ -1,17 +1,21 @@
-"""Every job and every way in, at three sizes, each beside its limit.
+"""Every job, interface and command at three sizes, each beside its limit or its peer.
 
-python benchmarks/breadth.py [jobs] [interfaces]
+python benchmarks/breadth.py [--repeats 3] [jobs] [interfaces] [commands]
 
-A job's limit is the time of its own code in one process, times the replicas, over the cores. An
-interface is held against the Python API on the same input. ssh needs root and sshd.
+Local runs multicast on loopback, so run it in a network namespace. It needs root, Docker, and
+Debian's openmpi-bin, openssh-server and dict-gcide.
 """
 
 import argparse
 import json
 import os
+import shutil
+import statistics
 import subprocess
+import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,96 +23,194 @@ from pathlib import Path
 import numpy as np
 
 import netcdc
-from common import SEED, check_parts, heading, row
-from harness import CONFIGS, cli, free_address, started
-from launch.cluster import ssh_cluster
+from common import heading, row
+from harness import NETCDC, cli, free_address, read_output, started
+from inputs import JOBS, SIZES, label, write_input
+from launch.cluster import HOSTS, ssh_cluster
+from netcdc.config import Config
 from netcdc.jobs import sources
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.reference import run_locally
+from netcdc.lab import Network, open_lab
 
-REPLICAS, FILES = 3, 7
-SCALES = (0.02, 1, 10)
-
-
-def input_for(job, scale, folder):
-    path, chance = folder / "input", np.random.default_rng(SEED)
-    if job == "fft2":
-        np.save(path := folder / "input.npy", chance.normal(size=(int(1003 * scale), 997)))
-    elif job == "inverted_index.py":
-        words = chance.zipf(1.3, (int(7_000 * scale), 8)) % 50_000
-        lines = (f"d{n}\t{' '.join(f'word{w}' for w in each)}\n" for n, each in enumerate(words))
-        path.write_text("".join(lines))
-    else:
-        count = int({"terasort": 700_000, "wordcount": 70_000, "pagerank": 90_000}[job] * scale)
-        path.write_bytes(sources.generated(find_job(job), count, SEED).read(0, 1))
-    return path
+REPLICAS, WORKERS = 3, 7
+MPIRUN = (
+    f"mpirun --allow-run-as-root --oversubscribe --bind-to none -n {WORKERS} --mca pml ob1"
+    " --mca btl tcp,self --mca btl_tcp_if_include lo --mca mpi_yield_when_idle 1"
+    " env OPENBLAS_NUM_THREADS=1 PYTHONHASHSEED=0"
+).split()
+MPI_JOB = [*MPIRUN, sys.executable, Path(__file__).parent / "peers/mpi_job.py"]
+BARE = ["-c", "import numpy"]  # The least that any Python process of a run must do.
 
 
-def jobs(folder):
-    heading("Job time / limit", "Small", "Large", "Ten times that")
-    for name in ("terasort", "wordcount", "pagerank", "fft2", "inverted_index.py"):
-        job, cells = find_job(CONFIGS / name if "." in name else name), []
-        for scale in SCALES:
-            path = input_for(name, scale, folder)
-            report = netcdc.run(job, input=path, design="pg:2,2", fetch=False).report
-            source, count = sources.open_files(job.reads, [str(path)]), report["waves"] * FILES
-            slices = [partial(np.asarray, source.read(index, count)) for index in range(count)]
-            setting, sample = netcdc.Setting(FILES, FILES, {}, None, 256 << 20), source.sample()
-            began = time.monotonic()
-            run_locally(job, setting, slices, sample)
-            limit = (time.monotonic() - began) * REPLICAS / min(FILES, os.cpu_count())
-            seconds = report["seconds"]["job"]
-            cells.append(f"{seconds / limit:.1f} ({source.size / 1e6:.1f} MB, {seconds:.2f} s)")
-        row(f"`{name}`", *cells)
+def timed(call, *arguments, **options):
+    began = time.monotonic()
+    result = call(*arguments, **options)
+    return time.monotonic() - began, result
 
 
-def interfaces(folder):
-    from distributed import LocalCluster
+def output_of(*argv):
+    return subprocess.run(list(map(str, argv)), check=True, stdout=subprocess.PIPE).stdout
 
-    def by_listen(arguments):
+
+def medians(measure, repeats):
+    """`measure` times several things in turn, so that a slow spell of the machine hits all."""
+    rows = [measure() for _ in range(repeats)]
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+
+def take_output(folder):
+    data = b"".join(part.read_bytes() for part in sorted(folder.glob("part-*")))
+    shutil.rmtree(folder)
+    return data
+
+
+def own_code(name, path, waves):
+    """The seconds of the job's code in one process, and its output."""
+    job = find_job(name)
+    source, count = sources.open_files(job.reads, [str(path)]), waves * WORKERS
+    slices = [partial(np.asarray, source.read(index, count)) for index in range(count)]
+    setting = netcdc.Setting(WORKERS, WORKERS, {}, None, 256 << 20)
+    seconds, parts = timed(run_locally, job, setting, slices, source.sample())
+    return seconds, b"".join(block.tobytes() for blocks in parts for block in blocks)
+
+
+def measure_job(job, path, out):
+    whole, printed = timed(
+        output_of, *NETCDC, "run", job, "--input", path, "--output", out, "--json"
+    )
+    report, ours = json.loads(printed), take_output(out)
+    mpi_whole, mpi_job = timed(output_of, *MPI_JOB, job, path, out, report["waves"])
+    alone, expected = own_code(job, path, report["waves"])
+    assert ours == take_output(out) == expected, "An output is wrong."
+    limit = alone * REPLICAS / min(WORKERS, os.cpu_count())
+    return whole, mpi_whole, report["seconds"]["job"], float(mpi_job), limit
+
+
+def jobs(folder, repeats):
+    heading("Job", "Input", "Command", "Over MPI's", "Job time", "Over MPI's", "Over its limit")
+    for job in JOBS:
+        for scale in SIZES.values():
+            path = write_input(job, scale, folder)
+            measure = partial(measure_job, job, path, folder / "out")
+            whole, mpi_whole, seconds, mpi_seconds, limit = medians(measure, repeats)
+            row(
+                label(job), f"{path.stat().st_size / 1e6:.3g} MB", f"{whole:.2f} s",
+                f"{whole / mpi_whole:.1f}", f"{seconds:.3f} s", f"{seconds / mpi_seconds:.1f}",
+                f"{seconds / limit:.1f}",
+            )  # fmt: skip
+
+
+def ways_in(stack, folder):
+    """By name, a call that runs a job, and one that only starts Python where it would."""
+    from distributed import Client, LocalCluster
+
+    cluster = stack.enter_context(ssh_cluster(folder))
+    dask = stack.enter_context(LocalCluster(n_workers=2, dashboard_address=None))
+    client = stack.enter_context(Client(dask))
+    bare = partial(output_of, sys.executable, *BARE)
+
+    def flags(job, path, out):
+        return "run", job, "--input", path, "--output", out, "--design", "pg:2,2"
+
+    def with_flags(*extra):
+        return lambda *run: cli(*flags(*run), *extra)
+
+    def by_config(job, path, out):
+        (folder / "run.yaml").write_text(f"job: {job}\ninput: {path}\noutput: {out}\n")
+        cli("run", folder / "run.yaml")
+
+    def by_listen(*run):
         address = free_address()
-        with started(*arguments, "--listen", address) as run:  # noqa: SIM117
-            with started("worker", address, "--processes", FILES):
-                return subprocess.CompletedProcess([], 0, run.communicate()[0])
+        with started(*flags(*run), "--listen", address) as coordinator:  # noqa: SIM117
+            with started("worker", address, "--processes", WORKERS):
+                coordinator.communicate()
 
-    def by_config(arguments):
-        text = f"job: terasort\ndesign: pg:2,2\nseed: {SEED}\nrecords: {arguments[3]}\n"
-        (folder / "run.yaml").write_text(text)
-        return cli("run", folder / "run.yaml", "--json")
+    def bare_ssh():
+        one = f"{folder}/ssh $host \"{sys.executable} -c 'import numpy'\""
+        cluster.lab.run(HOSTS, ["sh", "-c", f"for host in a b c; do {one} & done; wait"])
 
+    def bare_dask():
+        output_of(sys.executable, "-c", "import distributed")
+        client.run(subprocess.run, [sys.executable, *BARE], check=True)
+
+    def bare_lab(kind):
+        with open_lab(kind, Network.from_config(Config.from_options({}), WORKERS)) as lab:
+            hosts = range(WORKERS + 1 if kind == "docker" else 1)  # Namespaces can share one.
+            for process in [lab.spawn(host, [*lab.python, *BARE]) for host in hosts]:
+                process.wait()
+
+    return {
+        "Command line": (with_flags(), bare),
+        "Config": (by_config, bare),
+        "`--listen`": (by_listen, bare),
+        "`--hosts`": (lambda *run: cluster.run("a:3\nb:2\nc:2", *flags(*run)), bare_ssh),
+        "`--dask`": (with_flags("--dask", dask.scheduler_address), bare_dask),
+        "`--lab netns`": (with_flags("--lab", "netns"), partial(bare_lab, "netns")),
+        "`--lab docker`": (with_flags("--lab", "docker"), partial(bare_lab, "docker")),
+    }
+
+
+def interfaces(folder, repeats):
+    """Each whole run, over the API's time for it plus the interface's bare start."""
+    cli("run", "terasort", "--records", 1, "--lab", "docker", check=True)  # Builds the image.
+    out, found = folder / "out", defaultdict(list)
     with ExitStack() as stack:
-        cluster = stack.enter_context(ssh_cluster(folder))
-        dask = stack.enter_context(LocalCluster(n_workers=2, dashboard_address=None))
-        ways = {
-            "Command line": lambda arguments: cli(*arguments),
-            "Config": by_config,
-            "`--listen`": by_listen,
-            "`--hosts`": lambda arguments: cluster.run("a:3\nb:2\nc:2", *arguments),
-            "`--dask`": lambda arguments: cli(*arguments, "--dask", dask.scheduler_address),
-            "`--lab netns`": lambda arguments: cli(*arguments, "--lab", "netns"),
-            "`--lab docker`": lambda arguments: cli(*arguments, "--lab", "docker"),
-        }
-        cli("run", "terasort", "--records", 1, "--lab", "docker")  # Builds the image.
-        cells = {name: [] for name in ("Python API", *ways)}
-        for count in (int(700_000 * scale) for scale in SCALES):
-            options = {"records": count, "seed": SEED, "design": "pg:2,2"}
-            reports = {"Python API": netcdc.run("terasort", fetch=False, **options).report}
-            flags = [word for name, value in options.items() for word in (f"--{name}", value)]
-            for name, way in ways.items():
-                reports[name] = json.loads(way(["run", "terasort", *flags, "--json"]).stdout)
-            for name, report in reports.items():
-                check_parts(count, report["parts"])
-                ratio = report["seconds"]["job"] / reports["Python API"]["seconds"]["job"]
-                cells[name].append(f"{ratio:.1f} ({report['seconds']['total']:.1f} s in all)")
-    heading("`terasort` job time / the API's", "1.4 MB", "70 MB", "700 MB")
-    for name, each in cells.items():
-        row(name, *each)
+        ways = ways_in(stack, folder)
+        starts = medians(lambda: [timed(bare)[0] for _, bare in ways.values()], repeats)
+        for job in JOBS:
+            for size, scale in SIZES.items():
+                path = write_input(job, scale, folder)
+                api, _ = timed(netcdc.run, job, input=path, output=out)
+                expected = take_output(out)
+                for (name, (run, _)), start in zip(ways.items(), starts, strict=True):
+                    seconds, _ = timed(run, job, path, out)
+                    assert read_output(out) == expected, "An output is wrong."
+                    shutil.rmtree(out)
+                    found[name, size].append(seconds / (api + start))
+    heading("Over all five jobs", "Bare start", *SIZES)
+    for name, start in zip(ways, starts, strict=True):
+        spans = (f"{min(found[name, size]):.1f} to {max(found[name, size]):.1f}" for size in SIZES)
+        row(name, f"{start:.2f} s", *spans)
+
+
+def commands(folder, repeats):
+    """Those that run no job. From the large to the largest, time may grow as the work does."""
+    plan, report = folder / "plan.json", folder / "report.json"
+    cli("run", "terasort", "--records", 1000, "--report", report, check=True)
+
+    def reports(count):
+        copies = (shutil.copy(report, folder / f"{number}.json") for number in range(count))
+        return "report", *copies, "--out", folder / "report.html"
+
+    def verify(order):
+        cli("plan", "--design", f"pg:2,{order}", "--out", plan, check=True)
+        return "verify", plan
+
+    cases = {
+        "`plan --out`, 7, 91 and 273 workers": (
+            lambda order: ("plan", "--design", f"pg:2,{order}", "--out", plan), (2, 9, 16),
+        ),
+        "`verify`, the same plans": (verify, (2, 9, 16)),
+        "`compare`, 7, 40 and 128 workers": (lambda k: ("compare", "--workers", k), (7, 40, 128)),
+        "`designs`, the same": (lambda k: ("designs", "--workers", k), (7, 40, 128)),
+        "`report`, 1, 100 and 1,000 runs": (reports, (1, 100, 1000)),
+    }  # fmt: skip
+    heading("Command", *SIZES)
+    for name, (arguments, sizes) in cases.items():
+        cells = []
+        for size in sizes:
+            run = partial(cli, *arguments(size), check=True)
+            cells.append(statistics.median(timed(run)[0] for _ in range(repeats)))
+        row(name, *(f"{seconds:.2f} s" for seconds in cells))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (jobs, interfaces)}
+    parts = {part.__name__: part for part in (jobs, interfaces, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    for part in parser.parse_args().parts:
+    given = parser.parse_args()
+    for part in given.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+            parts[part](Path(scratch), given.repeats)

@@ -16,6 +16,7 @@ from netcdc.jobs.builtin.terasort import job as terasort
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 SEED = 11
+CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 
 
 @functools.lru_cache(maxsize=1)
