@@ -4,7 +4,9 @@ If every receiver reported on every burst, feedback would outgrow the payload at
 workers. So a burst asks only those that are due, and a report covers all of a receiver's channels.
 """
 
-from netcdc.protocol.progress import Channel, Member, Path
+import math
+
+from netcdc.protocol.records import Channel, Member, Path, Sent
 
 REPORT_BYTES = 192_000  # The most that a receiver gets between reports.
 MAX_POLL_GAP = 0.1
@@ -31,26 +33,30 @@ def with_a_quick_one(channel: Channel, asked: list[Member]) -> list[Member]:
     return asked if any(m.path.asks.count == fewest for m in asked) else [*asked, quickest]
 
 
-def overdue(channel: Channel, crowd: float, now: float) -> list[Member]:
-    """Those that must be polled about this channel. In a larger `crowd`, turns come round later."""
-    late = []
+def overdue(channel: Channel, crowd: float, now: float) -> tuple[list[Member], float]:
+    """Those that must be polled about this channel, and when to look again."""
+    late, again = [], math.inf
     for member in channel.members.values():
-        if member.stamp == channel.stamp:
-            continue
-        path, last = member.path, channel.log[member.owed].in_all
-        if path.reported > last:  # It has seen a later burst, so this one was lost.
-            deadline = member.polls.last + _patience(member, member.polls.count)
-        elif path.asked >= last:
-            deadline = path.asks.last + _patience(member, path.asks.count - 1)
-        elif _is_due(path):
-            deadline = now
-        else:  # A burst on another of its channels should ask it before long.
-            deadline = path.sent_at + crowd * max(2 * path.delays.timeout, MAX_POLL_GAP)
-        if deadline <= now:
-            late.append(member)
-    return late
+        if member.stamp < channel.stamp:
+            deadline = _deadline(member, channel.log[member.owed], crowd)
+            if deadline <= now:
+                late.append(member)
+            # A report on another channel can bring the deadline forward.
+            again = min(again, deadline, now + member.path.delays.timeout)
+    return late, again
 
 
-def _patience(member: Member, failures: int) -> float:
-    timeout = member.path.delays.timeout
+def _deadline(member: Member, owed: Sent, crowd: float) -> float:
+    path, timeout = member.path, member.path.delays.timeout
+    if path.reported > owed.in_all:  # It has seen a later burst, so this one was lost.
+        return owed.at + _patience(timeout, member.polls.count)
+    if path.asked >= owed.in_all:
+        return path.asks.last + _patience(timeout, path.asks.count - 1)
+    if _is_due(path):
+        return owed.at
+    # Another of its channels should ask it before long. In a larger crowd, that takes longer.
+    return path.sent_at + crowd * max(2 * timeout, MAX_POLL_GAP)
+
+
+def _patience(timeout: float, failures: int) -> float:
     return max(timeout, min(timeout * failures, MAX_POLL_GAP))

@@ -20,12 +20,12 @@ from netcdc.protocol.datagrams import STAMPS, BatchWriter, Geometry
 from netcdc.protocol.feedback import ReportReader
 from netcdc.protocol.frames import Frame, Malformed
 from netcdc.protocol.outgoing import Detour, Outgoing
-from netcdc.protocol.progress import Channel, Member, Path, Sent
+from netcdc.protocol.records import Channel, Member, Path, Sent
 from netcdc.protocol.sealing import Seal
 
 INTERLEAVED = 12  # Channels served in turn. Later ones wait, so that early messages finish early.
 _FULL_ALLOWANCES = 8  # With more peers than this, their far windows divide that many allowances.
-_SILENT_ASKS = 6
+_SILENT_ASKS = 8
 _TIMER_GRAIN = 0.002  # Timers are this coarse, so pacing lets this much go at once.
 
 FRESH, REPAIR, POLL = "fresh", "repair", "poll"
@@ -174,7 +174,7 @@ class Sender:
             return []
         path.window.limit, path.asks.count = report.credit, 0
         detours: list[Detour] = []
-        latest: tuple[Sent, int] | None = None
+        latest: tuple[Sent, float] | None = None
         far_before, near_before = path.window.flight, self._passed
         overflows = []
         for status in report.statuses:
@@ -182,32 +182,36 @@ class Sender:
             stamp = channel.stamp - (channel.stamp - status.stamp) % STAMPS
             sent = self._advance(channel, channel.members[receiver], stamp, now)
             if sent and status.held is not None and (not latest or sent.at > latest[0].at):
-                latest = sent, status.held
+                latest = sent, status.held / 1e6
             refused, overflow = channel.out.hear(receiver, stamp, status)
             detours += refused
             overflows.append(overflow)
             self._review(channel)
         if latest:
             sent, held = latest
-            there = (report.clock - held) / 1e6 - sent.at
-            path.delays.measure(there, max(0.0, arrived - sent.at - held / 1e6), now - sent.at)
-            delay = path.delays.queueing
-            # The near window answers for a delay that the quickest receiver saw too.
-            common = sent.first_delay or 0.0
-            if sent.first_delay is None:
-                sent.first_delay = delay
-            released = far_before - path.window.flight
-            weight = min(1.0, _FULL_ALLOWANCES / len(self._paths))
-            path.window.compare(delay, self._near_delay)
-            path.window.adapt(released, sent.far[receiver], delay, now, weight, common)
-            if sent.in_all > near_before:
-                self._near_delay, self._near_elapsed = delay, path.delays.elapsed
-                self._near.adapt(self._passed - near_before, sent.near, delay, now)
+            trip = max(0.0, arrived - sent.at - held)
+            path.delays.measure(report.clock / 1e6 - held - sent.at, trip, now - sent.at)
+            self._adapt(path, sent, far_before, near_before, now)
         for sent_at in filter(None, overflows):
             path.window.overflowed(sent_at, now)
             if path.delays.queueing <= 2 * self._near_delay:  # Else that queue is its own.
                 self._near.overflowed(sent_at, now)
         return detours
+
+    def _adapt(self, path: Path, sent: Sent, far_before: int, near_before: int, now: float) -> None:
+        """Resize the windows by the delay that `path` has just measured for that burst."""
+        delay = path.delays.queueing
+        # The near window answers for a delay that the quickest receiver saw too.
+        common = sent.first_delay or 0.0
+        if sent.first_delay is None:
+            sent.first_delay = delay
+        released = far_before - path.window.flight
+        weight = min(1.0, _FULL_ALLOWANCES / len(self._paths))
+        path.window.compare(delay, self._near_delay)
+        path.window.adapt(released, sent.far[path.receiver], delay, now, weight, common)
+        if sent.in_all > near_before:
+            self._near_delay, self._near_elapsed = delay, path.delays.elapsed
+            self._near.adapt(self._passed - near_before, sent.near, delay, now)
 
     def _advance(self, channel: Channel, member: Member, stamp: int, now: float) -> Sent | None:
         """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
@@ -248,10 +252,10 @@ class Sender:
                 del self._busy[id]
 
     def _record(self, channel: Channel, size: int, now: float) -> None:
-        flights, timeout = {}, 0.0
+        flights, timeout = {}, math.inf
         for receiver, member in channel.members.items():
             flights[receiver] = member.path.window.send(size, now)
-            timeout = max(timeout, member.path.delays.timeout)
+            timeout = min(timeout, member.path.delays.timeout)
         channel.stamp += 1
         channel.sent += size
         channel.turn += size / max(channel.backlog, size)
@@ -285,11 +289,10 @@ class Sender:
                 continue
             if channel.log[channel.stamp].in_all <= self._passed and channel.is_open():
                 channel.check_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
-            elif late := asking.overdue(channel, crowd, now):
+                continue
+            late, channel.check_at = asking.overdue(channel, crowd, now)
+            if late:
                 return self._poll(channel, late, now)
-            else:
-                timeout = max(member.path.delays.timeout for member in channel.members.values())
-                channel.check_at = now + timeout / 2
         self._next_check = min((c.check_at for c in self._awaited.values()), default=math.inf)
         return None
 
