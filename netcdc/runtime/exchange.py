@@ -107,7 +107,9 @@ class Exchange:
                     self._solve(systems[number], [sums.pop(i) for i in systems[number].inputs])
                     await self._share_the_loop()
         unsolved = (system for system, need in zip(systems, needs, strict=True) if need)
-        return [part for system in unsolved for part in system.outputs if self._length(part)]
+        missing = (part for system in unsolved for part in system.outputs)
+        # Empty parts too, unless the whole IV is empty: the assembly waits for every part.
+        return [part for part in missing if self._told[part.function, part.file][0]]
 
     def _arrive(self, index: int, arrival: asyncio.Future[Bytes | None]) -> None:
         self._arrived.append((index, arrival.result()))

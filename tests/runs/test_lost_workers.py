@@ -1,6 +1,8 @@
 """Workers that die, freeze or are cut off, in the namespace lab."""
 
+import os
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -111,3 +113,22 @@ def test_a_worker_that_holds_the_interpreter_lock_is_not_lost():
 def test_random_faults_never_give_a_wrong_answer(data, tmp_path, seed):
     story, _, output = run_with_fault(seed, "terasort", data[0], tmp_path / "out")
     assert output == data[1], story
+
+
+def test_a_value_shorter_than_its_number_of_parts_survives_a_loss(tmp_path):
+    """Its empty parts share sums with longer values, and so go missing with them."""
+    first_to_map = str(tmp_path / "doomed")
+
+    def map(data, context):
+        with suppress(FileExistsError):
+            os.mkdir(first_to_map)
+            os._exit(1)
+        return [bytes(data) * (9 if q % 2 else 1) for q in range(context.setting.functions)]
+
+    def rounds(sample, setting):
+        yield netcdc.Round(map, lambda pieces, context: pieces, last=True)
+
+    job = netcdc.Job("tiny", netcdc.Records(1), rounds, lambda a, b, seed: np.ones(b - a, np.uint8))
+    result = netcdc.run(job, records=10, scheme="li", workers=5, replicas=3, reducers=2)
+    assert (len(result.report["lost_workers"]), result.report["restarted"]) == (1, False)
+    assert [len(part) for part in result.outputs] == [10, 90] * 5
