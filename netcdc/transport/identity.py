@@ -9,7 +9,7 @@ import os
 import secrets
 import ssl
 import tempfile
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +23,7 @@ from netcdc.protocol.sealing import derive
 TOKEN_VARIABLE = "NETCDC_TOKEN"
 TOKEN_FILE_VARIABLE = "NETCDC_TOKEN_FILE"
 MIN_TOKEN_LENGTH = 32
+_REMEMBERED = 8  # Each run has a new token, and needs three contexts.
 
 Role = Literal["coordinator", "worker"]
 
@@ -46,7 +47,7 @@ def token_from_environment() -> str:
     return token
 
 
-@cache
+@lru_cache(_REMEMBERED)
 def tls_context(token: str, role: Role, trusts: Role, *, server: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
@@ -69,7 +70,7 @@ def tls_context(token: str, role: Role, trusts: Role, *, server: bool) -> ssl.SS
     return context
 
 
-@cache
+@lru_cache(_REMEMBERED)
 def _credentials(token: str, role: Role) -> tuple[Ed25519PrivateKey, bytes]:
     key = Ed25519PrivateKey.from_private_bytes(derive(os.fsencode(token), f"{role} key"))
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"netcdc {role}")])
