@@ -1,11 +1,13 @@
 """An output folder that holds either the old output or the whole new one."""
 
+import fcntl
 import os
 import re
 import secrets
 import shutil
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -55,19 +57,34 @@ def make_durable(file: IO[bytes]) -> None:
 
 
 class OutputFolder:
-    """Parts are written to `staging`, and take their places only at `commit`."""
+    """Parts are written to `staging`, and take their places only at `commit`.
+
+    The folder is locked until `close`, so any other staging folder in it is that of a dead run.
+    """
 
     def __init__(self, path: str, overwrite: bool) -> None:
         self.path = Path(path).absolute()
         self.staging = self.path / f"{_STAGING}{secrets.token_hex(4)}"
-        self._made = not self.path.exists()
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            if not overwrite and any(not n.startswith(_STAGING) for n in os.listdir(self.path)):
-                raise InputError(
-                    f"The output folder {path} is not empty. Choose another, or add --overwrite."
-                )
-            self.staging.mkdir()
+            with ExitStack() as stack:
+                made = not self.path.exists()
+                self.path.mkdir(parents=True, exist_ok=True)
+                self._descriptor = stack.enter_context(_locked(self.path))
+                if made:
+                    stack.callback(_remove_if_empty, self.path)
+                if not overwrite and any(not n.startswith(_STAGING) for n in os.listdir(self.path)):
+                    raise InputError(
+                        f"The output folder {path} is not empty. "
+                        "Choose another, or add --overwrite."
+                    )
+                self.staging.mkdir()
+                stack.callback(shutil.rmtree, self.staging, ignore_errors=True)
+                # An interrupt can come before the folder has an owner to close it.
+                self.close = weakref.finalize(self, stack.pop_all().close)
+        except BlockingIOError:
+            raise InputError(
+                f"Another run is writing to the output folder {path}. Choose another, or wait."
+            ) from None
         except OSError as error:
             raise InputError(f"Cannot use {path} as the output folder: {error.strerror}.") from None
 
@@ -77,17 +94,31 @@ class OutputFolder:
             for function, size in sizes.items():
                 if (self.staging / part_name(function)).stat().st_size != size:
                     raise RunError(f"{part_name(function)} is not whole in {self.path}. Run again.")
+            # Each step is on disk before the next, so that a crash cannot leave a false mark.
             (self.path / SUCCESS).unlink(missing_ok=True)
+            os.fsync(self._descriptor)
             for old in parts_in(self.path):
                 old.unlink()
             for part in parts_in(self.staging):
                 part.rename(self.path / part.name)
             for abandoned in self.path.glob(f"{_STAGING}*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
+            os.fsync(self._descriptor)
             (self.path / SUCCESS).touch()
+            os.fsync(self._descriptor)
 
-    def close(self) -> None:
-        shutil.rmtree(self.staging, ignore_errors=True)
-        if self._made:
-            with suppress(OSError):  # It stays unless it is empty.
-                self.path.rmdir()
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked process may have the descriptor too.
+        os.close(descriptor)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
