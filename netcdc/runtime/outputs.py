@@ -1,5 +1,6 @@
 """An output folder that holds either the old output or the whole new one."""
 
+import errno
 import fcntl
 import os
 import re
@@ -96,16 +97,23 @@ class OutputFolder:
                     raise RunError(f"{part_name(function)} is not whole in {self.path}. Run again.")
             # Each step is on disk before the next, so that a crash cannot leave a false mark.
             (self.path / SUCCESS).unlink(missing_ok=True)
-            os.fsync(self._descriptor)
+            self._sync()
             for old in parts_in(self.path):
                 old.unlink()
             for part in parts_in(self.staging):
                 part.rename(self.path / part.name)
             for abandoned in self.path.glob(f"{_STAGING}*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            os.fsync(self._descriptor)
+            self._sync()
             (self.path / SUCCESS).touch()
+            self._sync()
+
+    def _sync(self) -> None:
+        try:
             os.fsync(self._descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
+                raise
 
 
 @contextmanager
