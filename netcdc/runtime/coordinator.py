@@ -124,7 +124,7 @@ class Coordinator:
                 log.warning("%s. Placing the input again on the other workers.", error)
             ledger.abandon()
             first_tag = next(courier.tags)
-            crew.own.mesh.inbox.discard_below(first_tag)
+            crew.own.discard_all(first_tag)
             await crew.ask_all("abandon", first_tag=first_tag)
             if crew.alive():
                 plan, account = rehome(plan, crew.alive()), RECOVERY

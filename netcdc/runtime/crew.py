@@ -1,6 +1,7 @@
 """The coordinator's workers: asking them things, and noticing when one is lost."""
 
 import asyncio
+import inspect
 import logging
 import time
 from collections import Counter
@@ -15,13 +16,13 @@ from netcdc.runtime import tasks
 from netcdc.runtime.lobby import Member
 from netcdc.runtime.node import Node
 from netcdc.transport.control import Control
+from netcdc.transport.guard import Guard
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _HEARING_SECONDS = 1.5  # For all complaints about one broken link or host to come in.
 _CLOCK_SAMPLES = 3
-_GONE = object()
 
 
 class Crew:
@@ -36,13 +37,14 @@ class Crew:
         self.demotions: dict[tuple[int, int], str] = {}  # By sender and receiver.
         self.offsets = [0.0] * (len(members) + 1)  # What to take from a node's clock.
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.guard = Guard(partial(self._fail_on, self.coordinator))
         self._config = config
         self._complaints: dict[tuple[int, int], str] = {}
         self._watching, self._attached = True, False
-        self._watcher = asyncio.create_task(self._watch())
+        self._watcher = self.guard.start(self._watch())
         for worker, member in enumerate(members):
             member.control.handle = partial(self._hear, worker)
-            member.control.closed.add_done_callback(partial(self._closed, worker))
+            member.control.closed.add_done_callback(partial(self.guard.call, self._closed, worker))
 
     def attach(self, own: Node) -> None:
         """Called once every node has its mesh."""
@@ -62,30 +64,29 @@ class Crew:
 
     async def ask(self, node: int, request: str, **arguments: Any) -> Any:
         """Raises WorkerLost if the worker is lost first."""
-        if node == self.coordinator:
-            return await getattr(self.own, request)(**arguments)
-        try:
-            return await self.members[node].control.ask(request, arguments)
-        except WorkerLost:
-            self._closed(node)
-            raise
-        except NetcdcError as error:
-            raise self._blame(node, error) from None
+        if not (answers := await self.ask_each(request, {node: arguments})):
+            raise WorkerLost
+        return answers[node]
 
     async def ask_each(
         self, request: str, arguments: Mapping[int, Mapping[str, Any]]
     ) -> dict[int, Any]:
-        """The answers of those that live to give one."""
-
-        async def answer(node: int) -> Any:
-            try:
-                return await self.ask(node, request, **arguments[node])
-            except WorkerLost:
-                return _GONE
-
-        nodes = self.alive(arguments)
-        answers = zip(nodes, await tasks.together(map(answer, nodes)), strict=True)
-        return {node: value for node, value in answers if value is not _GONE}
+        """The answers of those that live to give one. An error does not wait for the others."""
+        replies = {
+            node: self._put(node, request, arguments[node]) for node in self.alive(arguments)
+        }
+        try:
+            while replies:
+                await asyncio.wait(replies.values(), return_when=asyncio.FIRST_EXCEPTION)
+                failed = [n for n, reply in replies.items() if reply.done() and reply.exception()]
+                if not failed:
+                    break
+                for node in failed:
+                    self._take_failure(node, replies.pop(node))
+        except BaseException:
+            await tasks.cancel(replies.values())
+            raise
+        return {node: reply.result() for node, reply in replies.items()}
 
     async def ask_all(self, request: str, **arguments: Any) -> dict[int, Any]:
         return await self.ask_each(request, dict.fromkeys(self.alive(), arguments))
@@ -113,7 +114,7 @@ class Crew:
 
     def unreachable(self, sender: int, peer: int, why: str) -> None:
         if not self._complaints:
-            asyncio.get_running_loop().call_later(_HEARING_SECONDS, self._judge)
+            asyncio.get_running_loop().call_later(_HEARING_SECONDS, self.guard.call, self._judge)
         self._complaints[sender, peer] = why
 
     def demoted(self, sender: int, peer: int, why: str) -> None:
@@ -132,8 +133,29 @@ class Crew:
         if self._attached:
             self.own.mesh.close()
 
-    def _blame(self, worker: int, error: NetcdcError) -> NetcdcError:
-        return type(error)(f"On {self.name(worker)}: {error}")
+    def _put(self, node: int, request: str, arguments: Mapping[str, Any]) -> asyncio.Future[Any]:
+        if node == self.coordinator:
+            return asyncio.create_task(self._ask_own(request, arguments))
+        return self.members[node].control.ask(request, arguments)
+
+    async def _ask_own(self, request: str, arguments: Mapping[str, Any]) -> Any:
+        answer = self.own.requests()[request](**arguments)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    def _take_failure(self, node: int, reply: asyncio.Future[Any]) -> None:
+        """The run goes on without a lost worker. Any other error is raised."""
+        try:
+            reply.result()
+        except WorkerLost:
+            self._closed(node)
+        except NetcdcError as error:
+            raise self._blame(node, error) from None
+
+    def _blame(self, node: int, error: NetcdcError) -> NetcdcError:
+        return type(error)(f"On {self.name(node)}: {error}")
+
+    def _fail_on(self, node: int, error: NetcdcError) -> None:
+        self._fail(self._blame(node, error))
 
     def _fail(self, error: NetcdcError) -> None:
         if self._watching and not self.failure.done():
@@ -144,8 +166,8 @@ class Crew:
             self.unreachable(worker, *value)
         elif name == "demoted":
             self.demoted(worker, *value)
-        else:  # The error of a request that wanted no answer.
-            self._fail(self._blame(worker, errors.rebuild(name, value)))
+        else:  # The error of a callback, or of a request that wanted no answer.
+            self._fail_on(worker, errors.rebuild(name, value))
 
     def _closed(self, worker: int, *_: object) -> None:
         self._lose(worker, "its connection closed")

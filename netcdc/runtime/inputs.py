@@ -105,14 +105,15 @@ class _Sent(AtCoordinator):
     async def place(self, bundle: str, wave: int, waves: int) -> None:
         files, own = len(self._plan.files), self._crew.own
 
-        def read() -> bytes:
+        def read() -> tuple[list[Bytes], bytes]:
             slices = [self.source.read(wave * files + n, waves * files) for n in range(files)]
-            own.bundles[bundle].update({(0, n): data for n, data in enumerate(slices)})
-            return manifest.describe(slices)
+            return slices, manifest.describe(slices)
 
-        described = manifest.entries(await asyncio.to_thread(read)).reshape(1, files)
+        slices, entries = await asyncio.to_thread(read)
+        own.bundles[bundle].update({(0, n): data for n, data in enumerate(slices)})
+        described = manifest.entries(entries).reshape(1, files)
         await self._courier.deliver(self._route, bundle, described, lambda _: ())
-        await own.drop([bundle])
+        own.drop([bundle])
 
 
 class _Brought(Input):

@@ -1,11 +1,10 @@
 """The run's books: what every node counted at its sockets, beside what the plan asked of it."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,21 +12,35 @@ from netcdc.errors import CheckError
 from netcdc.plans.plan import Plan
 from netcdc.runtime.crew import Crew
 from netcdc.runtime.manifest import Manifest
-from netcdc.runtime.meter import Span
 from netcdc.transport.tally import CODED, PLACEMENT, SHUFFLE, Tally, total
+
+
+class Span(NamedTuple):
+    first: float
+    last: float
+    busy: float  # Less than last − first when the phase ran in pieces.
 
 
 @dataclass
 class Account:
     """One node's latest reading."""
 
-    tallies: dict[str, Tally] = field(default_factory=dict)  # By transport.
+    number: int = 0
+    counts: Sequence[tuple[str, str, str, int]] = ()  # Transport, account, kind and bytes.
     padding: float = 0.0
     facts: dict[str, Any] = field(default_factory=dict)
 
     @property
     def tally(self) -> Tally:
-        return sum(self.tallies.values(), Tally())
+        return _added([self])
+
+
+def _added(accounts: Iterable[Account]) -> Tally:
+    tally = Tally()
+    for account in accounts:
+        for _, name, kind, count in account.counts:
+            tally[name, kind] += count
+    return tally
 
 
 @dataclass
@@ -45,8 +58,10 @@ class RoundBook:
 
 
 def joined(spans: Iterable[Span | None]) -> Span | None:
-    found = [span for span in spans if span]
-    return reduce(Span.joined, found) if found else None
+    if not (found := [span for span in spans if span]):
+        return None
+    firsts, lasts, busy = zip(*found, strict=True)
+    return Span(min(firsts), max(lasts), sum(busy))
 
 
 class Ledger:
@@ -83,19 +98,17 @@ class Ledger:
                 self.placement_seconds += time.monotonic() - self._placing_since
 
     def read(self, node: int, reading: Mapping[str, Any]) -> None:
-        account, offset = self.accounts[node], self._crew.offsets[node]
-        account.padding = max(account.padding, reading["padding"])
-        account.facts = reading.get("facts", account.facts)
-        for transport, rows in reading["tallies"].items():
-            # Answers can be booked out of order, and counts only grow.
-            tally = account.tallies.setdefault(transport, Tally())
-            for name, kind, count in rows:
-                tally[name, kind] = max(tally[name, kind], count)
+        if reading["number"] < self.accounts[node].number:
+            return  # Answers can be booked out of order.
+        self.accounts[node] = Account(
+            reading["number"], reading["counts"], reading["padding"], reading.get("facts", {})
+        )
         if self.rounds and node != self._crew.coordinator:
-            spans = self.rounds[-1].spans.setdefault(node, {})
-            for phase, (first, last, busy) in reading["spans"].items():
-                span = Span(first - offset, last - offset, busy)
-                spans[phase] = max(spans.get(phase, span), span)
+            offset = self._crew.offsets[node]
+            self.rounds[-1].spans[node] = {
+                phase: Span(first - offset, last - offset, busy)
+                for phase, (first, last, busy) in reading["spans"].items()
+            }
 
     def begin_round(self, name: str) -> None:
         self.rounds.append(RoundBook(name))
@@ -126,11 +139,7 @@ class Ledger:
 
     @property
     def tally(self) -> Tally:
-        tally = Tally()
-        for account in self.accounts:
-            for each in account.tallies.values():
-                tally.update(each)
-        return tally
+        return _added(self.accounts)
 
     @property
     def padding(self) -> float:

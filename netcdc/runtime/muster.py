@@ -48,7 +48,7 @@ async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> Mesh
     )  # fmt: skip
     node = crew.coordinator
     complain, demote = partial(crew.unreachable, node), partial(crew.demoted, node)
-    mesh = Mesh(node, peers, settings, own, token, complain, demote)
+    mesh = Mesh(node, peers, settings, own, token, complain, demote, crew.guard)
     common = {"peers": peers, "settings": settings, "budget": budget, "spill": config.spill}
     for worker in crew.alive():
         crew.members[worker].control.tell("meet", common | {"node": worker})

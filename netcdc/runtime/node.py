@@ -1,7 +1,8 @@
 """What workers and the coordinator have in common: bundles of buffers, and routes to move them."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from netcdc.plans.plan import Part
@@ -12,10 +13,15 @@ from netcdc.runtime.spool import Spool
 from netcdc.transport.mesh import Mesh
 from netcdc.transport.peers import Channel
 
+# What the coordinator may ask, by name. Each gives its answer, or an awaitable of it.
+Requests = dict[str, Callable[..., Any]]
+
+
+def by_name(*methods: Callable[..., Any]) -> Requests:
+    return {method.__name__: method for method in methods}
+
 
 class Node:
-    """Each coroutine here is a request that the coordinator may make, of a worker or of itself."""
-
     def __init__(self, mesh: Mesh, spool: Spool) -> None:
         self.mesh, self.spool = mesh, spool
         self.meter = Meter()
@@ -23,17 +29,21 @@ class Node:
         self._assemblies: dict[str, Assembly] = {}
         self._routes: dict[int, Route] = {}
         self._staged: dict[int, Exchange] = {}
+        self._readings = itertools.count(1)
 
-    async def install(self, route: int, packed: bytes) -> None:
+    def requests(self) -> Requests:
+        return by_name(
+            self.install, self.connect, self.mesh.probe, self.exchange, self.mesh.forget,
+            self.drop, self.account,
+        )  # fmt: skip
+
+    def install(self, route: int, packed: bytes) -> None:
         share = self._routes[route] = Route.unpack(self.mesh.node, packed)
         self.mesh.add_channels([channel for channel, _ in share.sends + share.receives])
         share.waiting_on  # noqa: B018  Compiled now, and not in the time of the first exchange.
 
-    async def connect(self, channels: list[Any]) -> None:
+    def connect(self, channels: list[Any]) -> None:
         self.mesh.add_channels([Channel(*fields) for fields in channels])
-
-    async def probe(self) -> None:
-        await self.mesh.probe()
 
     async def exchange(
         self, route: int, tag: int, bundle: str, told: bytes, step: str, lasting: bool, timed: bool
@@ -52,21 +62,31 @@ class Node:
         self._staged[tag] = exchange
         return [], None
 
-    async def forget(self, peer: int) -> None:
-        self.mesh.forget(peer)
-
-    async def drop(self, prefixes: Sequence[str]) -> None:
+    def drop(self, prefixes: Sequence[str]) -> None:
         for name in [name for name in list(self.bundles) if name.startswith(tuple(prefixes))]:
             del self.bundles[name]
             self._assemblies.pop(name, None)
 
-    async def account(self) -> dict[str, Any]:
+    def discard_all(self, first_tag: int) -> None:
+        """Forget an attempt that lost too many workers. The next one starts with `first_tag`."""
+        self.mesh.inbox.discard_below(first_tag)
+        self._staged.clear()
+        self.drop([""])
+
+    def account(self) -> dict[str, Any]:
         return self.reading() | {"facts": self.mesh.facts() | {"spilled": self.spool.spilled}}
 
     def reading(self) -> dict[str, Any]:
         """The bytes so far, and the times of this round."""
-        tallies = {
-            transport: [(*key, count) for key, count in tally.items() if count]
+        counts = [
+            (transport, *key, count)
             for transport, tally in self.mesh.tallies().items()
+            for key, count in tally.items()
+            if count
+        ]
+        return {
+            "number": next(self._readings),
+            "counts": counts,
+            "padding": self.meter.padding,
+            "spans": dict(self.meter.spans),
         }
-        return {"tallies": tallies, "padding": self.meter.padding, "spans": dict(self.meter.spans)}

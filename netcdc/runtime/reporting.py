@@ -13,9 +13,8 @@ from netcdc import __version__
 from netcdc.plans import measures
 from netcdc.report import FORMAT, Report
 from netcdc.runtime.crew import Crew
-from netcdc.runtime.ledger import Ledger, RoundBook, joined
+from netcdc.runtime.ledger import Ledger, RoundBook, Span, joined
 from netcdc.runtime.lobby import Lobby
-from netcdc.runtime.meter import Span
 from netcdc.runtime.request import Request
 from netcdc.runtime.rounds import Rounds
 from netcdc.transport import sockets
@@ -38,7 +37,6 @@ def write_up(
     shuffle = _shuffle_bytes(tally, ledger.padding)
     intermediate = sum(book.intermediate for book in ledger.rounds)
     transport, reason = _transport(request.config.transport, crew, ledger)
-    facts = [account.facts for account in ledger.accounts]
     job = _span(ledger.abandoned + ledger.rounds, "map", "reduce")
     return {
         "format": FORMAT,
@@ -73,17 +71,7 @@ def write_up(
         + ["recomputed"] * (request.config.verify == "full"),
         "waves": rounds.waves.count,
         "restarted": ledger.restarted,
-        "network": {
-            **network,
-            "tcp_headers_counted": sockets.LINUX,
-            "rejected_datagrams": sum(each.get("rejected_datagrams", 0) for each in facts),
-            "rejected_connections": lobby.rejected
-            + sum(each.get("rejected_connections", 0) for each in facts),
-            "over_tcp": [
-                {"sender": sender, "receiver": receiver, "reason": why}
-                for (sender, receiver), why in sorted(crew.demotions.items())
-            ],
-        },
+        "network": {**network, **_network(crew, lobby, ledger)},
         "lab": None,
         "placement": {
             "replicas": str(measures.replicas(plan)),
@@ -116,37 +104,50 @@ def _ratio(part: float, whole: int) -> float:
 
 def _shuffle_bytes(tally: t.Tally, padding: float) -> dict[str, int]:
     coded = tally[t.SHUFFLE, t.CODED]
-    counts = {"payload": coded - min(round(padding), coded), "padding": min(round(padding), coded)}
-    counts |= {kind: tally[t.SHUFFLE, kind] + tally[t.RECOVERY, kind] for kind in t.KINDS[1:]}
-    counts[t.COPIES] = tally[t.SHUFFLE, t.COPIES]
-    counts[t.REPAIR] += tally[t.RECOVERY, t.CODED] + tally[t.RECOVERY, t.COPIES]
+    padded = min(round(padding), coded)
+    # All that a loss makes the others send is repair, but for its overheads.
+    resent = tally[t.RECOVERY, t.CODED] + tally[t.RECOVERY, t.COPIES]
+    counts = {"payload": coded - padded, "padding": padded, t.COPIES: tally[t.SHUFFLE, t.COPIES]}
+    for kind in (t.FRAMING, t.REPAIR, t.FEEDBACK, t.HEADERS):
+        counts[kind] = tally[t.SHUFFLE, kind] + tally[t.RECOVERY, kind]
+    counts[t.REPAIR] += resent
     return counts | {"wire": sum(counts.values())}
 
 
 def _transport(asked: str, crew: Crew, ledger: Ledger) -> tuple[str, str]:
+    """What carried the shuffle, and why."""
+    if asked == "fanout":
+        return "fanout", "Asked for. TCP sends each receiver a copy, so coding saves no wire bytes."
     used = {
         transport
         for account in ledger.accounts
-        for transport, tally in account.tallies.items()
-        if any(
-            tally[name, kind] for name in (t.SHUFFLE, t.RECOVERY) for kind in (t.CODED, t.COPIES)
-        )
-        or (transport == "fanout" and tally[t.SHUFFLE, t.REPAIR])
+        for transport, name, kind, _ in account.counts
+        if (name in (t.SHUFFLE, t.RECOVERY) and kind in (t.CODED, t.COPIES))
+        or (transport, name, kind) == ("fanout", t.SHUFFLE, t.REPAIR)
     }
-    if asked == "fanout":
-        return "fanout", "Asked for. TCP sends each receiver a copy, so coding saves no wire bytes."
     transport = "mixed" if len(used) > 1 else min(used, default="multicast")
-    reasons = Counter(crew.demotions.values())
-    if reasons:
-        problems = {account.facts.get("join_error") for account in ledger.accounts} - {"", None}
-        listed = [f"{why} ({pairs} pairs)" for why, pairs in reasons.items()]
-        return (
-            transport,
-            f"TCP serves a receiver where {'; '.join(listed + sorted(map(str, problems)))}.",
-        )
+    if reasons := Counter(crew.demotions.values()):
+        causes = [f"{why} ({pairs} pairs)" for why, pairs in reasons.items()]
+        causes += sorted({each.facts.get("join_error", "") for each in ledger.accounts} - {""})
+        return transport, f"TCP serves a receiver where {'; '.join(causes)}."
     if transport == "mixed":
         return transport, "Frames that were damaged on the way went again over TCP."
     return transport, "Probes reached every receiver."
+
+
+def _network(crew: Crew, lobby: Lobby, ledger: Ledger) -> dict[str, Any]:
+    def summed(fact: str) -> int:
+        return sum(account.facts.get(fact, 0) for account in ledger.accounts)
+
+    return {
+        "tcp_headers_counted": sockets.LINUX,
+        "rejected_datagrams": summed("rejected_datagrams"),
+        "rejected_connections": lobby.rejected + summed("rejected_connections"),
+        "over_tcp": [
+            {"sender": sender, "receiver": receiver, "reason": why}
+            for (sender, receiver), why in sorted(crew.demotions.items())
+        ],
+    }
 
 
 def _span(books: list[RoundBook], *phases: str) -> Span | None:

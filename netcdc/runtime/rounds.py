@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -53,30 +54,19 @@ class Rounds:
     ) -> None:
         self._crew, self._courier, self._ledger = crew, courier, ledger
         self._plan, self._config, self._progress = plan, config, progress
+        self._functions = [plan.functions_of(worker) for worker in range(plan.workers)]
         self._keepers: list[Sequence[int]] = []
         self._pieces: dict[str, Any] = {}  # The order of the last reduce's pieces.
         self._handover = Handover(courier, ledger, plan)
 
     async def run(self, job: Job, setting: Setting, input: Input, account: str) -> None:
         await self._prepare(job, setting, input, account)
-        driver = Driver(job, input.sample, setting)
-        round: Round | None = await tasks.in_background(driver.first)
-        self.waves = sizing.size_waves(input.size, self._plan, self._config, job.combines)
-        waves, window = await self._place(input), self.waves.window
-        sources: list[Piece] = []  # None in the first round, which maps input.
-        number = 0
-        while round:
-            await self._run_round(number, round, waves, window, sources)
-            notes = [msgpack.unpackb(r.note, strict_map_key=False) for r in self.results]
-            finished, round = round, await tasks.in_background(partial(driver.next, notes))
-            if round:
-                waves, sources = await self._hand_over(number)
-                size = sum(result.size for result in self.results)
-                window = sizing.window(size, len(waves), self._plan, self._config)
-                number += 1
-        if finished.finish:
-            requests = {w: {"functions": self._plan.functions_of(w)} for w in self._crew.alive()}
-            self.results = self._agree(requests, await self._crew.ask_each("finish", requests))
+        # Always the same thread: the generator may hold something that is bound to one.
+        with closing(tasks.Background()) as thread:
+            last = await self._iterate(job, Driver(job, input.sample, setting), thread, input)
+        if last.finish:
+            requests = {w: {"functions": self._functions[w]} for w in self._crew.alive()}
+            self.results = self._agree(await self._crew.ask_each("finish", requests))
 
     async def keeper(self, function: int) -> int:
         """A living worker that has the function's part, reducing it again if need be."""
@@ -99,13 +89,32 @@ class Rounds:
         shipped = replace(job, rounds=iter)  # type: ignore[arg-type]
         common = {"job": cloudpickle.dumps(shipped), "setting": cloudpickle.dumps(setting)}
         await crew.ask_each("start", {
-            w: common | {"functions": {q: next_file(plan, q) for q in plan.functions_of(w)}}
+            w: common | {"functions": {q: next_file(plan, q) for q in self._functions[w]}}
             for w in crew.alive()
         })  # fmt: skip
         route = await self._courier.install(plan.transmissions, account, plan)
         self._shuffle = Shuffle(crew, self._courier, self._ledger, plan, route, self._config.staged)
         await input.open(crew, self._courier, plan)
         await crew.ask_everyone("probe")
+
+    async def _iterate(
+        self, job: Job, driver: Driver, thread: tasks.Background, input: Input
+    ) -> Round:
+        """Returns the last round."""
+        round = await thread.call(driver.first)
+        self.waves = sizing.size_waves(input.size, self._plan, self._config, job.combines)
+        waves, window = await self._place(input), self.waves.window
+        sources: list[Piece] = []  # None in the first round, which maps input.
+        number = 0
+        while True:
+            await self._run_round(number, round, waves, window, sources)
+            notes = [msgpack.unpackb(r.note, strict_map_key=False) for r in self.results]
+            if not (following := await thread.call(driver.next, notes)):
+                return round
+            waves, sources = await self._hand_over(number)
+            size = sum(result.size for result in self.results)
+            window = sizing.window(size, len(waves), self._plan, self._config)
+            number, round = number + 1, following
 
     async def _place(self, input: Input) -> list[Wave]:
         """Place all input now if it fits in memory. Otherwise each wave places its own."""
@@ -152,11 +161,11 @@ class Rounds:
         self._keepers = self._choose_keepers(round)
         requests = {}
         for worker in crew.alive():
-            functions = self._plan.functions_of(worker)
+            functions = self._functions[worker]
             keep = [function for function in functions if worker in self._keepers[function]]
             requests[worker] = self._pieces | {"functions": functions, "keep": keep}
         answers = await crew.ask_each("reduce", requests)
-        self.results = self._agree(requests, {w: results for w, (results, _) in answers.items()})
+        self.results = self._agree({w: results for w, (results, _) in answers.items()})
         for worker, (_, reading) in answers.items():
             self._ledger.read(worker, reading)
         self._ledger.end_round(time.monotonic() - began)
@@ -175,20 +184,26 @@ class Rounds:
             keepers.append([keeper])
         return keepers
 
-    def _agree(self, requests: Mapping[int, Any], answers: Mapping[int, Any]) -> list[Reduced]:
-        found: dict[int, tuple[int, Reduced]] = {}
+    def _agree(self, answers: Mapping[int, Sequence[Any]]) -> list[Reduced]:
+        """Each worker answers with a result for each of its functions. Replicas must be equal."""
+        replicas: list[dict[int, Reduced]] = [{} for _ in self._plan.functions]
         for worker, results in answers.items():
-            for function, result in zip(requests[worker]["functions"], results, strict=True):
-                first, expected = found.setdefault(function, (worker, Reduced(*result)))
-                if Reduced(*result) != expected:
+            for function, result in zip(self._functions[worker], results, strict=True):
+                replicas[function][worker] = Reduced(*result)
+        if not all(replicas):
+            self.require_reducers()
+        agreed = []
+        for function, by_worker in enumerate(replicas):
+            (first, expected), *others = by_worker.items()
+            for worker, result in others:
+                if result != expected:
                     raise CheckError(
                         f"The reduce of function {function} gave different results on "
                         f"{self._crew.name(first)} and {self._crew.name(worker)}. "
                         "A reduce must be deterministic (no clock, randomness or set order)."
                     )
-        if len(found) < len(self._plan.functions):
-            self.require_reducers()
-        return [found[function][1] for function in range(len(self._plan.functions))]
+            agreed.append(expected)
+        return agreed
 
     async def _hand_over(self, number: int) -> tuple[list[Wave], list[Piece]]:
         self._crew.tell_all("drop", prefixes=[IV_BUNDLES, f"blocks/{number - 1}/", "input/"])

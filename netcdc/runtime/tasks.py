@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,11 +19,11 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     except ImportError:
         return asyncio.run(main)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.get_loop().set_exception_handler(log_unexpected)
+        runner.get_loop().set_exception_handler(_log_unexpected)
         return runner.run(main)
 
 
-def log_unexpected(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+def _log_unexpected(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     # uvloop complains when a handshake that was given up, with a lost peer, then fails.
     if not ("future" in context and isinstance(context.get("exception"), ConnectionError)):
         loop.default_exception_handler(context)
@@ -33,7 +35,7 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     try:
         return await asyncio.gather(*tasks)
     except BaseException:
-        await _cancel(tasks)
+        await cancel(tasks)
         raise
 
 
@@ -46,7 +48,7 @@ async def unless(failure: Awaitable[Any], work: Awaitable[T]) -> T:
             failing.result()
         return await working
     finally:
-        await _cancel([failing, working])
+        await cancel([failing, working])
 
 
 async def in_window(count: int, window: int, step: Callable[[int], Awaitable[None]]) -> None:
@@ -62,25 +64,53 @@ async def in_window(count: int, window: int, step: Callable[[int], Awaitable[Non
     )
 
 
-async def _cancel(tasks: Sequence[asyncio.Future[Any]]) -> None:
+async def cancel(tasks: Collection[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
+class Background:
+    """One thread that makes calls in order. An interrupted program does not wait for it."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> asyncio.Future[T]:
+        """A call that is cancelled before its turn is not made."""
+        future: asyncio.Future[T] = self._loop.create_future()
+
+        def settle(setter: Callable[[Any], None], outcome: object) -> None:
+            if not future.cancelled():
+                setter(outcome)
+
+        def make() -> None:
+            if future.cancelled():
+                return
+            try:
+                answer = partial(settle, future.set_result, function(*args, **kwargs))
+            except BaseException as error:
+                answer = partial(settle, future.set_exception, error)
+            with suppress(RuntimeError):  # The loop has closed meanwhile.
+                self._loop.call_soon_threadsafe(answer)
+
+        self._calls.put(make)
+        return future
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _serve(self) -> None:
+        while make := self._calls.get():
+            make()
+
+
 async def in_background(call: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but an interrupted program does not wait for the call to end."""
-    result: Future[T] = Future()
-
-    def work() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(call())
-            except BaseException as error:
-                result.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(result)
+    with closing(Background()) as thread:
+        return await thread.call(call)
 
 
 def run_anywhere(main: Coroutine[Any, Any, T]) -> T:

@@ -1,19 +1,22 @@
 """A worker's life: join a coordinator, answer its requests, and leave when the run ends."""
 
 import asyncio
+import inspect
 import ssl
 import time
-import traceback
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from netcdc.errors import NetcdcError, NetworkError, RunError
 from netcdc.runtime.greeting import Greeting
+from netcdc.runtime.node import by_name
 from netcdc.runtime.pulse import Pulse
 from netcdc.runtime.spool import Spool
-from netcdc.runtime.tasks import log_unexpected
 from netcdc.runtime.work import Work
 from netcdc.transport import tcp, udp
 from netcdc.transport.control import Control
+from netcdc.transport.guard import Guard, explain
 from netcdc.transport.identity import TOKEN_VARIABLE, tls_context
 from netcdc.transport.mesh import Mesh, Ports
 from netcdc.transport.peers import Endpoint, MeshSettings
@@ -34,7 +37,8 @@ class Worker:
         self._token, self._pulse = token, pulse
         self._greeting = Greeting.of_this_process(index)
         self._work: Work | None = None
-        self._requests: set[asyncio.Task[None]] = set()
+        self._requests = by_name(self.welcome, self.clock, self.bind, self.meet)
+        self._under_way: set[asyncio.Future[Any]] = set()
         self._verdict: NetcdcError | None = NetworkError(
             "The connection to the coordinator was lost. See the coordinator's own message."
         )
@@ -42,7 +46,6 @@ class Worker:
     async def serve(self, coordinator: Address, wait: float) -> None:
         """Take part in one run. Raises if it fails."""
         self._control = control = await self._join(coordinator, time.monotonic() + wait)
-        asyncio.get_running_loop().set_exception_handler(self._break_down)
         try:
             control.tell("hello", self._greeting)
             await control.closed
@@ -52,22 +55,22 @@ class Worker:
         if self._verdict:
             raise self._verdict
 
-    async def welcome(self, patience: float) -> None:
+    def welcome(self, patience: float) -> None:
         tcp.give_up_after(self._control.transport.get_extra_info("socket"), patience)
         coordinator = self._control.transport.get_extra_info("peername")
         self._pulse.start(coordinator, self._greeting.badge, patience)
 
-    async def clock(self) -> float:
+    def clock(self) -> float:
         return time.monotonic()
 
-    async def bind(self, host: str | None, ports: list[int] | None) -> tuple[Endpoint, int | None]:
+    def bind(self, host: str | None, ports: list[int] | None) -> tuple[Endpoint, int | None]:
         """The address that reaches the coordinator is the one to give peers, whatever DNS says."""
         transport = self._control.transport
         host = host or transport.get_extra_info("sockname")[0]
         self._ports = Ports.bind(host, range(*ports) if ports else None)
         return self._ports.endpoint, udp.path_mtu(transport.get_extra_info("peername"))
 
-    async def meet(
+    def meet(
         self, node: int, peers: list[Any], settings: list[Any], budget: int, spill: str | None
     ) -> None:
         def unreachable(peer: int, why: str) -> None:
@@ -77,19 +80,21 @@ class Worker:
             self._control.tell("demoted", (peer, why))
 
         endpoints = [Endpoint(*peer) for peer in peers]
+        guard = Guard(partial(self._control.refuse, 0))
         mesh = Mesh(
-            node, endpoints, MeshSettings(*settings), self._ports, self._token, unreachable, demoted
-        )
+            node, endpoints, MeshSettings(*settings), self._ports, self._token, unreachable,
+            demoted, guard,
+        )  # fmt: skip
         self._work = Work(mesh, Spool(budget, spill), spill)
+        self._requests |= self._work.requests() | by_name(self.abandon)
 
     async def abandon(self, first_tag: int) -> None:
         """Forget an attempt that lost too many workers."""
         assert self._work
-        for request in self._requests - {asyncio.current_task()}:
+        for request in self._under_way - {asyncio.current_task()}:
             request.cancel()
-        self._work.mesh.inbox.discard_below(first_tag)
-        await asyncio.wrap_future(self._work.thread.submit(int))  # Its last call has returned.
-        await self._work.drop([""])
+        await self._work.idle()
+        self._work.discard_all(first_tag)
 
     async def _join(self, coordinator: Address, deadline: float) -> Control:
         where = "{}:{}".format(*coordinator)
@@ -111,32 +116,26 @@ class Worker:
                     ) from None
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    def _break_down(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """A callback that raises may have dropped data, so the run must fail and not wait."""
-        if "handle" in context and (error := context.get("exception")):
-            text = "".join(traceback.format_exception(error))
-            self._control.refuse(0, RunError(f"The worker broke down:\n{text}"))
-        else:
-            log_unexpected(loop, context)
-
     def _handle(self, control: Control, number: int, name: str, arguments: Any) -> None:
         if name == "end":
             self._verdict = RunFailed(arguments) if arguments else None
             control.drop()
         else:
-            request = asyncio.create_task(self._answer(control, number, name, arguments))
-            self._requests.add(request)
-            request.add_done_callback(self._requests.discard)
+            self._answer(control, number, lambda: self._requests[name](**arguments))
 
-    async def _answer(self, control: Control, number: int, name: str, arguments: Any) -> None:
+    def _answer(self, control: Control, number: int, compute: Callable[[], Any]) -> None:
+        """Reply with what `compute` gives or raises. An awaitable is waited for."""
+
+        def resume(request: asyncio.Future[Any]) -> None:
+            self._under_way.remove(request)
+            if not request.cancelled():
+                self._answer(control, number, request.result)
+
         try:
-            method = getattr(self._work, name, None) or getattr(self, name)
-            result = await method(**arguments or {})
-            if number:
-                control.reply(number, result)
-        except NetcdcError as error:
-            control.refuse(number, error)
-        except MemoryError:
-            control.refuse(number, RunError("Out of memory. Lower --memory, or add workers."))
-        except Exception:
-            control.refuse(number, RunError(f"{name} failed:\n{traceback.format_exc()}"))
+            if inspect.isawaitable(answer := compute()):
+                self._under_way.add(request := asyncio.ensure_future(answer))
+                request.add_done_callback(resume)
+            elif number:
+                control.reply(number, answer)
+        except Exception as error:
+            control.refuse(number, explain(error))

@@ -9,10 +9,10 @@ import socket
 import struct
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from netcdc.protocol.frames import Frame, Malformed, read_frame
 from netcdc.transport import tcp
+from netcdc.transport.guard import Guard
 from netcdc.transport.identity import tls_context
 from netcdc.transport.peers import Endpoint, MeshSettings
 from netcdc.transport.tally import ACCOUNTS, CODED, CONTROL, Tally
@@ -23,10 +23,10 @@ _BUFFER_BYTES = 256 << 10
 
 
 class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
-    def __init__(self, deliver: Callable[[int, Frame], None]) -> None:
+    def __init__(self, deliver: Callable[[int, Frame], None], guard: Guard) -> None:
         super().__init__()
         self.account = CONTROL
-        self._deliver = deliver
+        self._deliver, self._guard = deliver, guard
         self._sender: int | None = None
         self._buffer = memoryview(b"")  # Only a peer that proves the token gets one.
         self._filled = 0
@@ -36,6 +36,9 @@ class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
         return self._buffer[self._filled :]
 
     def buffer_updated(self, nbytes: int) -> None:
+        self._guard.call(self._read_frames, nbytes)
+
+    def _read_frames(self, nbytes: int) -> None:
         data = self._buffer[: self._filled + nbytes]
         try:
             if self._sender is None and len(data) >= _GREETING.size:
@@ -51,13 +54,13 @@ class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
 
 
 class _Outbound(tcp.Connection, asyncio.Protocol):
-    def __init__(self, greeting: bytes, account: str, tally: Tally) -> None:
+    def __init__(self, greeting: bytes, account: str, tally: Tally, guard: Guard) -> None:
         super().__init__()
         self.account = account
         self.counted = 0
         self.queue: deque[tuple[Frame, int, str]] = deque()
         self.lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._greeting, self._tally = greeting, tally
+        self._greeting, self._tally, self._guard = greeting, tally, guard
         self._writable = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -76,7 +79,8 @@ class _Outbound(tcp.Connection, asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._writable = True
-        asyncio.get_running_loop().call_soon(self.flush)  # Not from inside the TLS layer's write.
+        # Not from inside the TLS layer's write.
+        asyncio.get_running_loop().call_soon(self._guard.call, self.flush)
 
     def flush(self) -> None:
         while self.queue and self._writable and not self.transport.is_closing():
@@ -97,17 +101,18 @@ class Fanout:
         token: str,
         deliver: Callable[[int, Frame], None],
         unreachable: Callable[[int, str], None],
+        guard: Guard,
     ) -> None:
         self._node, self._peers, self._settings, self._token = node, peers, settings, token
-        self._deliver, self._unreachable = deliver, unreachable
+        self._unreachable, self._guard = unreachable, guard
         self._payloads = Tally()
         self._inbound: dict[_Inbound, None] = {}
         self._outbound: list[_Outbound] = []
         self._links: dict[tuple[int, str], _Outbound] = {}
-        self._tasks: dict[tuple[int, str], asyncio.Task[Any]] = {}
+        self._tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
         context = tls_context(token, "worker", "worker", server=True)
         self._door = tcp.Door(
-            listener, context, lambda: _Inbound(deliver), self._inbound.setdefault
+            listener, context, lambda: _Inbound(deliver, guard), self._inbound.setdefault
         )
 
     @property
@@ -128,7 +133,7 @@ class Fanout:
         link = self._links.get((peer, account))
         if link is None:
             link = self._links[peer, account] = self._new_link(account)
-            self._tasks[peer, account] = asyncio.create_task(self._keep(peer, link))
+            self._tasks[peer, account] = self._guard.start(self._keep(peer, link))
         link.queue.append((frame, first, kind))
         link.flush()
 
@@ -154,7 +159,7 @@ class Fanout:
 
     def _new_link(self, account: str) -> _Outbound:
         greeting = _GREETING.pack(_ARRAY_AND_UINT16, self._node, ACCOUNTS.index(account))
-        self._outbound.append(link := _Outbound(greeting, account, self._payloads))
+        self._outbound.append(link := _Outbound(greeting, account, self._payloads, self._guard))
         return link
 
     async def _open(self, peer: int, link: _Outbound) -> None:

@@ -13,6 +13,7 @@ from netcdc.protocol.frames import Frame
 from netcdc.protocol.outgoing import Detour
 from netcdc.transport import sockets, tcp
 from netcdc.transport.fanout import Fanout
+from netcdc.transport.guard import Guard
 from netcdc.transport.inbox import Inbox
 from netcdc.transport.multicast import Multicast
 from netcdc.transport.peers import Channel, Endpoint, MeshSettings
@@ -65,15 +66,19 @@ class Mesh:
         token: str,
         unreachable: Callable[[int, str], None],
         demoted: Callable[[int, str], None],
+        guard: Guard,
     ) -> None:
         self.node = node
         self.inbox = Inbox()
         self._settings, self._unreachable, self._demoted = settings, unreachable, demoted
+        self._guard = guard
         self._frame_bytes = Geometry.for_mtu(settings.mtu).payload
         self._multicast = Multicast(
-            node, peers, settings, ports.data, ports.feedback, self.inbox.add, self._detour
+            node, peers, settings, ports.data, ports.feedback, self.inbox.add, self._detour, guard
         )
-        self._fanout = Fanout(node, peers, settings, ports.tcp, token, self._accept, unreachable)
+        self._fanout = Fanout(
+            node, peers, settings, ports.tcp, token, self._accept, unreachable, guard
+        )
         self._sender = self._multicast.sender
         self._outgoing: dict[int, Channel] = {}
         self._sequences: dict[int, int] = {}
@@ -81,7 +86,7 @@ class Mesh:
         self._lost: set[int] = set()
         self._checks: dict[int, asyncio.Task[None]] = {}
         self._compare_at = 0.0
-        self._watcher = asyncio.create_task(self._watch())
+        self._watcher = self._guard.start(self._watch())
 
     def tallies(self) -> dict[str, Tally]:
         return {"multicast": self._multicast.tally, "fanout": self._fanout.tally}
@@ -164,14 +169,14 @@ class Mesh:
             self._checks = {peer: task for peer, task in self._checks.items() if not task.done()}
             now = time.monotonic()
             for peer in self._sender.silent(now - SILENT_SECONDS) - set(self._checks):
-                self._checks[peer] = asyncio.create_task(self._check_silence(peer))
+                self._checks[peer] = self._guard.start(self._check_silence(peer))
             if self._settings.transport == "auto" and now > self._compare_at:
                 delays = self._sender.delays()
                 slow = {peer for peer in delays if delays[peer] > SLOW_SECONDS} - set(self._checks)
                 if slow:
                     self._compare_at = now + _SLOW_RECHECK_SECONDS
                     peer = max(slow, key=delays.__getitem__)
-                    self._checks[peer] = asyncio.create_task(self._check_speed(peer))
+                    self._checks[peer] = self._guard.start(self._check_speed(peer))
 
     async def _reach(self, peer: int) -> float | None:
         try:

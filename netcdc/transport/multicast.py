@@ -18,6 +18,7 @@ from netcdc.protocol.outgoing import Detour
 from netcdc.protocol.receiver import Receiver
 from netcdc.protocol.sender import Burst, Sender
 from netcdc.transport import udp
+from netcdc.transport.guard import Guard
 from netcdc.transport.peers import Channel, Endpoint, MeshSettings
 from netcdc.transport.sockets import Address
 from netcdc.transport.tally import (
@@ -46,6 +47,7 @@ class Multicast:
         feedback: socket.socket,
         deliver: Callable[[int, Frame], None],
         detour: Callable[[list[Detour]], None],
+        guard: Guard,
     ) -> None:
         self._geometry = Geometry.for_mtu(settings.mtu)
         self.sender = Sender(node, settings.key, self._geometry)
@@ -53,7 +55,7 @@ class Multicast:
         self.join_error = ""
         self._receiver = Receiver(node, settings.key, self._geometry)
         self._node, self._peers, self._settings = node, peers, settings
-        self._deliver, self._detour = deliver, detour
+        self._deliver, self._detour, self._guarded = deliver, detour, guard.call
         self._data = udp.prepare(data, settings.socket_buffer)
         self._feedback = udp.prepare(feedback, settings.socket_buffer)
         self._batches = udp.BatchSocket(data, self._geometry.datagram)
@@ -71,8 +73,8 @@ class Multicast:
         self._reporting = self._closed = False
         self._loop = asyncio.get_running_loop()
         self._aim(data)
-        self._loop.add_reader(data.fileno(), self._read_data, data)
-        self._loop.add_reader(feedback.fileno(), self._read_feedback)
+        self._loop.add_reader(data.fileno(), self._guarded, self._read_data, data)
+        self._loop.add_reader(feedback.fileno(), self._guarded, self._read_feedback)
 
     @property
     def rejected(self) -> int:
@@ -122,7 +124,7 @@ class Multicast:
             self._count(burst)
             if not self._send(burst.data, self._destinations[burst.channel]):
                 return
-        self._loop.call_soon(self.pump)
+        self._loop.call_soon(self._guarded, self.pump)
 
     def close(self) -> None:
         self._closed = True
@@ -147,7 +149,7 @@ class Multicast:
         except OSError as error:
             self.join_error = f"cannot join a multicast group on {host}: {error.strerror}"
         else:
-            self._loop.add_reader(sock.fileno(), self._read_data, sock)
+            self._loop.add_reader(sock.fileno(), self._guarded, self._read_data, sock)
 
     def _count(self, burst: Burst) -> None:
         account, size = self._accounts[self._node, burst.channel], len(burst.data)
@@ -158,7 +160,7 @@ class Multicast:
     def _send(self, batch: memoryview, address: Address) -> bool:
         if rest := self._batches.send(batch, address):
             self._stuck = rest, address
-            self._loop.add_writer(self._data.fileno(), self._unstick)
+            self._loop.add_writer(self._data.fileno(), self._guarded, self._unstick)
         return not rest
 
     def _unstick(self) -> None:
@@ -172,7 +174,8 @@ class Multicast:
             if self._timer:
                 self._timer.cancel()
             self._timer_at = when
-            self._timer = self._loop.call_later(max(0.001, when - time.monotonic()), self._wake)
+            delay = max(0.001, when - time.monotonic())
+            self._timer = self._loop.call_later(delay, self._guarded, self._wake)
 
     def _wake(self) -> None:
         self._timer, self._timer_at = None, math.inf
@@ -189,7 +192,7 @@ class Multicast:
                 self._deliver(sender, frame)
         if not self._reporting:  # One report then covers every socket read in this turn.
             self._reporting = True
-            self._loop.call_soon(self._report)
+            self._loop.call_soon(self._guarded, self._report)
 
     def _report(self) -> None:
         self._reporting = False

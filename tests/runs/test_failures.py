@@ -1,5 +1,6 @@
 """Bad input and failed checks: one clear message, the right status, and nothing left behind."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -21,6 +22,8 @@ from harness import (
     wait_for,
     write_records,
 )
+from netcdc.transport.inbox import Inbox
+from netcdc.transport.multicast import Multicast
 
 REDUCER = "def reducer(key, values):\n    yield key, len(values)\n"
 
@@ -149,6 +152,30 @@ def test_a_faulty_worker_fails_the_checks(tmp_path, sabotage, cause):
     (tmp_path / "sitecustomize.py").write_text(sabotage)
     arguments = ("terasort", "--records", 1000)
     assert cause in failing_run(tmp_path, *arguments, status=1, env={"PYTHONPATH": str(tmp_path)})
+
+
+@pytest.mark.parametrize("transport", ["multicast", "fanout"])
+def test_an_error_in_a_callback_of_a_worker_fails_the_run(tmp_path, transport):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from netcdc.transport.inbox import Inbox\n"
+        "def add(*_): raise MemoryError\n"
+        "Inbox.add = add\n"
+    )
+    arguments = ("terasort", "--records", 100, "--scheme", "classic", "--transport", transport)
+    message = failing_run(tmp_path, *arguments, status=1, env={"PYTHONPATH": str(tmp_path)})
+    assert all(text in message for text in ("On worker", "Out of memory"))
+
+
+@pytest.mark.parametrize("callback", [(Inbox, "add"), (Multicast, "_read_feedback")], ids=str)
+def test_an_error_in_a_callback_of_the_coordinator_fails_the_run(tmp_path, monkeypatch, callback):
+    async def on_the_callers_loop():
+        run = netcdc.run_async("terasort", input=tmp_path / "in", workers=2)
+        await asyncio.wait_for(run, 30)
+
+    write_records(tmp_path / "in", 100)
+    monkeypatch.setattr(*callback, lambda *_: 1 / 0)
+    with pytest.raises(netcdc.RunError, match=r"(?s)On the coordinator.*ZeroDivisionError"):
+        asyncio.run(on_the_callers_loop())
 
 
 def test_a_holder_with_another_copy_of_a_shared_file(tmp_path):

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import random
+import threading
 from collections import Counter
 from contextlib import ExitStack
 
@@ -12,7 +13,7 @@ import pytest
 
 import netcdc
 import references
-from harness import CONFIGS, WITH_TOKEN, cli, free_address, started
+from harness import CONFIGS, WITH_TOKEN, cli, free_address, started, wait_for
 
 
 @references.needs_gcide
@@ -76,6 +77,20 @@ def test_connected_components_converge(tmp_path):
     graph = references.write_edges(tmp_path / "graph", edges)
     labels = dict(netcdc.run(CONFIGS / "components.py", input=graph).pairs())
     assert labels == {f"{group}{n}": f"{group}0" for group in "abc" for n in range(7)}
+
+
+def test_the_generator_of_rounds_keeps_one_thread_which_ends_with_the_run():
+    threads = []
+
+    def rounds(sample, setting):
+        for _ in range(3):
+            threads.append(threading.current_thread())
+            yield netcdc.Round(lambda data, context: [data], lambda pieces, context: pieces)
+
+    job = netcdc.Job("same", netcdc.Records(1), rounds, lambda a, b, seed: np.ones(b - a, np.uint8))
+    assert netcdc.run(job, records=2, workers=1).outputs == [b"\1\1"]
+    [thread] = set(threads)
+    wait_for(lambda: not thread.is_alive())
 
 
 def test_workers_with_different_hash_seeds_agree(tmp_path):
