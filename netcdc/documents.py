@@ -16,17 +16,17 @@ _TOO_DEEP = f"it nests deeper than the limit of {MAX_DEPTH}"
 _QUOTED_OR_BLANK = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[ \t\xa0]+""")
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, limit: int = MAX_BYTES) -> str:
     """The file as text, with any byte-order mark dropped and line ends made plain."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+            text = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > MAX_BYTES:
-        raise InputError(f"The {what} {path} is over the limit of {MAX_BYTES >> 20} MiB.")
+    if len(text) > limit:
+        raise InputError(f"The {what} {path} is over the limit of {limit >> 20} MiB.")
     return text
 
 

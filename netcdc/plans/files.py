@@ -16,13 +16,14 @@ from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import check_form
 
 FORMAT = "netcdc-plan/1"
+MAX_BYTES = 256 << 20  # The most terms and receivers that a plan may have take under 200 MB.
 _KEYS = ("format", "workers", "files", "functions", "transmissions")
 
 
 @collector_paused()
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     """The well-formed plan in a file. `verify` says whether it decodes."""
-    text = read_text(Path(path).expanduser(), "plan")
+    text = read_text(Path(path).expanduser(), "plan", MAX_BYTES)
     try:
         return from_document(json.loads(text, object_pairs_hook=_without_repeats))
     except InputError as error:
@@ -39,8 +40,13 @@ def write_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
     dumps = json.JSONEncoder(default=operator.index).encode  # Which takes numpy's integers.
     lines = ",".join(f"\n  {dumps(sent)}" for sent in document.pop("transmissions"))
     head = "".join(f'"{key}": {dumps(value)},\n ' for key, value in document.items())
+    text = f'{{{head}"transmissions": [{lines}]}}\n'
+    if len(text) > MAX_BYTES:  # It could not be read back.
+        raise InputError(
+            f"The plan {path} would be over the limit of {MAX_BYTES >> 20} MiB. Use a smaller one."
+        )
     try:
-        Path(path).expanduser().write_text(f'{{{head}"transmissions": [{lines}]}}\n', "utf-8")
+        Path(path).expanduser().write_text(text, "utf-8")
     except OSError as error:
         raise InputError(f"Cannot write the plan {path}: {error.strerror}.") from None
 

@@ -6,8 +6,8 @@ decoder replays that list on the received buffers, in place.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from netcdc.errors import InputError
@@ -16,6 +16,8 @@ from netcdc.plans.plan import Part, Term, Transmission
 
 MAX_UNKNOWNS = 8192
 MAX_STEPS = 500_000
+MAX_TOTAL_STEPS = 20_000_000  # In all the systems of a plan. `symmetric` on paley:59 takes 3.4M.
+_UNKNOWNS_PER_STEP = 512  # Long rows make steps slow, and the filling in of terms too.
 
 Row = tuple[tuple[int, int], ...]  # (column, coefficient) of each unknown in one equation.
 
@@ -38,10 +40,31 @@ class System(NamedTuple):
     rows: tuple[int, ...]
 
 
+class Solver:
+    """Eliminates for one plan, up to a limit on all its systems together."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+        # A scheme repeats a few matrices, and one answer can take 40 MB.
+        self.solve = lru_cache(maxsize=32)(partial(_solve, self._spend))
+
+    def _spend(self, steps: int) -> None:
+        self.spent += steps
+        if self.spent > MAX_TOTAL_STEPS:
+            raise InputError(
+                f"The plan's linear systems together pass the limit of {MAX_TOTAL_STEPS:,} "
+                "elimination steps. Use sums that tie fewer parts together."
+            )
+
+
 def compile_systems(
-    transmissions: Sequence[Transmission], files: Collection[int], functions: Collection[int]
+    transmissions: Sequence[Transmission],
+    files: Collection[int],
+    functions: Collection[int],
+    solver: Solver | None = None,
 ) -> list[System]:
     """The systems that give a worker every needed part that `transmissions` determine."""
+    solve = (solver or Solver()).solve
     held, reduced = frozenset(files), frozenset(functions)
     lacking = [[term for term in sent.terms if term.file not in held] for sent in transmissions]
 
@@ -65,7 +88,7 @@ def compile_systems(
             raise _too_tangled(f"{MAX_UNKNOWNS:,} unknown parts")
         column = {part: position for position, part in enumerate(unknowns)}
         matrix = tuple(tuple([(column[t[:4]], t[4]) for t in lacking[i]]) for i in linked)
-        used, solved, steps, rows = _solve(matrix, tuple([column[part] for part in needed]))
+        used, solved, steps, rows = solve(matrix, tuple([column[part] for part in needed]))
         if solved:
             inputs = tuple([linked[row] for row in used])
             outputs = tuple([Part(*unknowns[position]) for position in solved])
@@ -97,18 +120,19 @@ def _components(
         yield sorted(linked), unknowns
 
 
-@lru_cache(maxsize=32)  # A scheme repeats a few matrices, and one answer can take 40 MB.
 def _solve(
-    matrix: tuple[Row, ...], needed: tuple[int, ...]
+    spend: Callable[[int], None], matrix: tuple[Row, ...], needed: tuple[int, ...]
 ) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Step, ...], tuple[int, ...]]:
     """The rows worth reading, the needed columns they determine, the steps, and where each ends."""
     # Pivoting on the rarest unknowns first keeps sparse systems sparse.
     uses = Counter(column for row in matrix for column, _ in row)
     place = {column: at for at, column in enumerate(sorted(uses, key=uses.__getitem__))}
+    length = len(place) // _UNKNOWNS_PER_STEP
     elimination = _Elimination(len(place))
     for index, row in enumerate(matrix):
         elimination.add(index, sum(value << 8 * place[column] for column, value in row))
     alone = elimination.isolate()
+    spend(len(elimination.steps) * (1 + length) + uses.total() * length)
     solved = tuple(column for column in needed if place[column] in alone)
     rows = [alone[place[column]] for column in solved]
 

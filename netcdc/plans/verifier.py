@@ -9,7 +9,7 @@ from netcdc.errors import CheckError, InputError
 from netcdc.plans.collector import collector_paused
 from netcdc.plans.plan import Plan, Transmission
 from netcdc.plans.sizes import LARGEST
-from netcdc.plans.systems import compile_systems
+from netcdc.plans.systems import Solver, compile_systems
 
 Cuts = dict[tuple[int, int], int]  # The `parts` of each IV in use, by (function, file).
 Decoders = dict[tuple[int, ...], int]  # The mask of workers that get each part.
@@ -133,9 +133,10 @@ def _decode_by_elimination(plan: Plan, workers: tuple[int, ...], decoders: Decod
             for receiver in sent.receivers:
                 inboxes[receiver].append(sent)
     files, functions = transpose(plan.files, plan.workers), transpose(plan.functions, plan.workers)
+    solver = Solver()
     for worker in workers:
         held, reduced = members(files[worker]), members(functions[worker])
-        for system in compile_systems(inboxes[worker], held, reduced):
+        for system in compile_systems(inboxes[worker], held, reduced, solver):
             for part in system.outputs:
                 decoders[part] |= 1 << worker
 

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from netcdc import documents
 from netcdc.errors import CheckError, InputError
 from netcdc.plans.files import from_document, read_plan, to_document, write_plan
 from netcdc.plans.verifier import verify
@@ -84,3 +85,19 @@ def test_fuzzed_plans_raise_only_our_errors(tmp_path):
         except (InputError, CheckError) as error:
             outcomes.add(error.exit_status)
     assert outcomes == {None, 1, 2}
+
+
+def test_a_plan_may_be_larger_than_other_documents(tmp_path):
+    (tmp_path / "p").write_text(TRIANGLE + " " * documents.MAX_BYTES)
+    assert read_plan(tmp_path / "p") == build_plan(design="complete:3,2")
+    (tmp_path / "p").unlink()
+
+
+def test_a_plan_is_written_only_if_it_can_be_read(tmp_path, monkeypatch):
+    plan, path = build_plan(design="pg:2,2"), tmp_path / "p"
+    write_plan(plan, path)
+    monkeypatch.setattr("netcdc.plans.files.MAX_BYTES", len(path.read_text()))
+    write_plan(plan, path)
+    with pytest.raises(InputError, match="would be over the limit"):
+        write_plan(build_plan(design="pg:2,3"), path)
+    assert read_plan(path) == plan

@@ -74,6 +74,22 @@ def test_a_system_past_the_limit_is_refused():
         verify(Plan(2, ((0,),), ((1,),), tuple(chain)))
 
 
+def test_elimination_is_limited_over_all_workers_and_a_repeated_system_is_free(monkeypatch):
+    def plan(coefficients):
+        """Each worker but the first must solve one system of two sums."""
+        sums = [
+            Transmission(0, (q + 1,), (Term(q, 0, 0, 2), Term(q, 0, 1, 2, c)))
+            for q, own in enumerate(coefficients)
+            for c in (1, own)
+        ]
+        return Plan(51, ((0,),), tuple((q + 1,) for q in range(50)), tuple(sums))
+
+    monkeypatch.setattr("netcdc.plans.systems.MAX_TOTAL_STEPS", 100)
+    verify(plan([2] * 50))
+    with pytest.raises(InputError, match="together pass the limit of 100 "):
+        verify(plan(range(2, 52)))
+
+
 def test_numpy_integers_mean_the_same_as_ints(tmp_path):
     holder, reducer = np.array([70, 71])
     plan = Plan(72, ((holder,),), ((reducer,),), ())
