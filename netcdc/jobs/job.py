@@ -14,6 +14,8 @@ from typing import Any
 from netcdc.buffers import Buffer, Bytes
 from netcdc.jobs.formats import Format
 
+SAMPLE_BYTES = 1 << 20  # Of text and arrays.
+
 # A file name and the text of a line, by a function's name, its bytecode and the line's number.
 Listing = Mapping[tuple[str, bytes, int], tuple[str, str]]
 

@@ -102,7 +102,7 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
     calls = [_calls(stage, number == 0, setting) for number, stage in enumerate(stages)]
     if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
         raise InputError("This job repeats a stage. Say how many times with --rounds.")
-    even = pages.even_table(setting.functions, len(str(sample)))
+    even = pages.even_table(setting.functions, str(sample))
     table = even
     if not stages[0].combiner:
         with collecting_seldom(setting.memory):

@@ -16,21 +16,26 @@ import numpy as np
 from netcdc.buffers import Bytes
 from netcdc.jobs import codec
 from netcdc.jobs.arrays import order_of_small
+from netcdc.jobs.job import SAMPLE_BYTES
 
 Table = Sequence[int]  # The function of each bucket.
 
 OBJECT_GROWTH = 32  # Python objects can take this many times the room of their msgpack.
 
 _HEADER = struct.Struct("<II")  # Bucket and length.
-_SMALL_SAMPLE = 256 << 10
-_BUCKET_INPUT = 16 << 10  # Of such a sample, the bytes that earn each function another bucket.
+_MOST_BUCKETS = 256  # For each function.
+_BUCKET_INPUT = 16 << 10  # Of a short sample, the bytes that earn each function another bucket.
 _BLOCK = 4 << 20
 
 
-def even_table(functions: int, sample_bytes: int) -> Table:
-    # A short sample is the whole input, whose few keys would not repay many pages.
-    is_whole = sample_bytes < _SMALL_SAMPLE
-    return list(range(functions)) * (4 + sample_bytes // _BUCKET_INPUT if is_whole else 256)
+def even_table(functions: int, sample: str) -> Table:
+    """A short sample is the whole input, whose few keys would not repay many pages.
+
+    One near its full size may stand for an input of any size, and gets nearly the most buckets.
+    """
+    size = len(sample.encode())
+    buckets = max(4 + size // _BUCKET_INPUT, _MOST_BUCKETS * size**3 // SAMPLE_BYTES**3)
+    return list(range(functions)) * min(buckets, _MOST_BUCKETS)
 
 
 def balanced_table(table: Table, keys: Sequence[Any], weights: Sequence[int]) -> Table:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from netcdc.errors import InputError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Array, Lines, Records, Rows
+from netcdc.jobs.pages import even_table
 from netcdc.jobs.sources import extents, generated, open_files
 from references import split_records
 
@@ -81,6 +82,35 @@ def test_bad_bytes_are_located(tmp_path, either_way, tail):
     (tmp_path / "book.txt").write_bytes(good + tail)
     with pytest.raises(InputError, match=rf"book.txt .* offset {len(good)}\..*--encoding"):
         lines(tmp_path / "book.txt")
+
+
+@pytest.mark.parametrize("format", [Lines(), Rows()])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("text", ["a", "a,b\r\n1,2\r\n", "\na,b\n"])
+def test_unmarked_wide_text_is_not_misread(tmp_path, either_way, format, encoding, text):
+    (tmp_path / "t").write_bytes(text.encode(encoding))
+    (tmp_path / "plain").write_bytes(text.encode())
+    with pytest.raises(InputError, match=r"NUL.* --encoding"):
+        slices(format, tmp_path / "t")
+    assert slices(format, tmp_path / "t", encoding=encoding, count=1) == slices(
+        format, tmp_path / "plain", count=1
+    )
+
+
+@pytest.mark.parametrize("line", ["one\0two", "\0" * 999 + "a truncated log"])
+def test_other_nuls_are_text(tmp_path, line):
+    (tmp_path / "t").write_text(line)
+    assert lines(tmp_path / "t") == {line: 1}
+
+
+@pytest.mark.parametrize(
+    ("line", "count", "buckets"),
+    [("a" * 99, 3000, range(4, 32)), ("a" * 99, 40_000, [256]), ("語" * 33, 40_000, [256])],
+)
+def test_only_a_large_input_pays_for_many_buckets(tmp_path, line, count, buckets):
+    (tmp_path / "t").write_text(f"{line}\n" * count, "utf-8")
+    sample = Lines().parse(open_files(Lines(), [str(tmp_path / "t")]).sample())
+    assert len(even_table(1, sample)) in buckets
 
 
 def test_folders_and_globs_give_each_file_once(tmp_path):

@@ -10,8 +10,9 @@ from netcdc.buffers import Bytes
 from netcdc.errors import InputError
 from netcdc.jobs.files import chunks, open_input
 from netcdc.jobs.formats import Band
+from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.sources.extents import Extent, Extents, is_worth_mapping
-from netcdc.jobs.sources.source import SAMPLE_BYTES, Source, share
+from netcdc.jobs.sources.source import Source, share
 
 
 class _Npy:

@@ -7,7 +7,6 @@ from netcdc.buffers import Bytes
 from netcdc.jobs.sources.extents import Extent
 
 BLOCKS_PER_SLICE = 1024
-SAMPLE_BYTES = 1 << 20  # Of text and arrays.
 
 
 class Source(ABC):

@@ -6,9 +6,9 @@ from netcdc.buffers import Buffer, Bytes, as_bytes
 from netcdc.errors import InputError
 from netcdc.jobs.calls import running
 from netcdc.jobs.formats import Array, Band, Lines, Records
-from netcdc.jobs.job import Job
+from netcdc.jobs.job import SAMPLE_BYTES, Job
 from netcdc.jobs.sources.records import sampled_records
-from netcdc.jobs.sources.source import SAMPLE_BYTES, Source, share
+from netcdc.jobs.sources.source import Source, share
 
 
 def generated(job: Job, records: int, seed: int) -> Source:

@@ -7,20 +7,22 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import InputError
 from netcdc.jobs.files import CHUNK, open_input
 from netcdc.jobs.formats import Format, Rows
+from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.sources.extents import Extents, is_worth_mapping
 from netcdc.jobs.sources.rows import rows_as_json
-from netcdc.jobs.sources.source import BLOCKS_PER_SLICE, SAMPLE_BYTES, DealtFiles, Source
+from netcdc.jobs.sources.source import BLOCKS_PER_SLICE, DealtFiles, Source
 
 # Finding a block's lines costs microseconds, so a small slice has fewer blocks.
 _SMALL_BLOCK = 1024
 _FEWEST_BLOCKS = 16
+_START = 256  # The characters of a file in which to look for misread UTF-16.
 _LINE_END = re.compile(rb"[\r\n]")
 
 
@@ -28,9 +30,10 @@ def open_text(paths: list[str], format: Format, encoding: str, extents: Extents)
     is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
     for path in paths:
         with open_input(path) as file, _decoding(path, file, encoding) as text:
-            pieces = iter(partial(text.read, CHUNK), "")
+            pieces = text if isinstance(format, Rows) else iter(partial(text.read, CHUNK), "")
+            pieces = _checked(path, encoding, pieces)
             if isinstance(format, Rows):
-                extents.add_copy(map(str.encode, rows_as_json(path, _unmarked(text), format)))
+                extents.add_copy(map(str.encode, rows_as_json(path, _unmarked(pieces), format)))
             elif is_utf8 and is_worth_mapping(file):
                 deque(pieces, maxlen=0)  # Bad bytes stop the run before it starts.
                 file.seek(0)
@@ -54,6 +57,18 @@ def _decoding(path: str, file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
                 f"The input {path} is not {encoding} text{place}. "
                 "Name its encoding with --encoding, such as cp1252 or utf-16."
             ) from None
+
+
+def _checked(path: str, encoding: str, pieces: Iterator[str]) -> Iterator[str]:
+    """The same text, unless it is ASCII in unmarked UTF-16, which decodes as UTF-8 unnoticed."""
+    first = list(islice(pieces, 2))  # One might be a lone line end.
+    start = "".join(first)[:_START]
+    if (set(start[::2]) == {"\0"}) != (set(start[1::2]) == {"\0"}) and len(start) > 1:
+        raise InputError(
+            f"The input {path} is not {encoding} text: every other character is NUL. "
+            "Name its encoding with --encoding, such as utf-16-le or utf-16-be."
+        )
+    return chain(first, pieces)
 
 
 def _unmarked(pieces: Iterator[str]) -> Iterator[str]:
