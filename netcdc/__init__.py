@@ -1,11 +1,13 @@
 """Coded shuffles from combinatorial designs. Names load on first use, to keep start-up short."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
 
+TYPE_CHECKING = False  # `typing` is slow to import, and Ctrl-C cannot be caught this early.
 if TYPE_CHECKING:
+    from typing import Any
+
     from netcdc.api import Result, run, run_async
     from netcdc.errors import (
         CheckError,
@@ -95,7 +97,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'netcdc' has no attribute {name!r}")
     return getattr(importlib.import_module(f"netcdc.{_HOMES[name]}"), name)

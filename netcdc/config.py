@@ -99,16 +99,19 @@ class Option:
     read: Reader
     metavar: str  # Empty for a switch.
     help: str
+    default: str  # As a user would write it. Empty if there is none to show.
     is_path: bool = False
     repeats: bool = False
     is_flag: bool = True  # False for a setting too structured for the command line.
 
 
 def _option(read: Reader, metavar: str, help: str, default: Any = None, **traits: bool) -> Any:
-    metadata = {"option": Option(read, metavar, help, **traits)}
+    """A default that is text is read as a user's value is, and the help shows it."""
+    written = default if isinstance(default, str) else ""
+    metadata = {"option": Option(read, metavar, help, written, **traits)}
     if isinstance(default, dict):
         return field(default_factory=dict, metadata=metadata)
-    return field(default=default, metadata=metadata)
+    return field(default=read(written) if written else default, metadata=metadata)
 
 
 # fmt: off
@@ -128,7 +131,7 @@ class Config:
         _texts, "PATH", "A file, folder or glob; repeatable.", (), is_path=True, repeats=True)
     encoding: str = _option(_encoding, "NAME", "The encoding of text input.", "utf-8")
     records: int | None = _option(at_least(0), "N", "Generate N records on the workers.")
-    seed: int = _option(at_least(0), "X", "The seed of generated records.", 0)
+    seed: int = _option(at_least(0), "X", "The seed of generated records.", "0")
     local_input: str | None = _option(_text, "GLOB", "Each worker brings the files that match.")
     shared_fs: bool = _option(_switch, "", "Workers read input and write output themselves.", False)
     output: str | None = _option(_text, "DIR", "The folder for the output's parts.", is_path=True)
@@ -148,13 +151,13 @@ class Config:
         "Only auto may mix or change transports.", "auto")
     staged: bool = _option(_switch, "", "Keep the phases from overlapping.", False)
     waves: int | None = _option(at_least(1), "W", "Slices a file is cut into; default by size.")
-    mtu: int = _option(at_least(576), "BYTES", "The largest IP packet to send.", 1500)
+    mtu: int = _option(at_least(576), "BYTES", "The largest IP packet to send.", "1500")
     ports: range | None = _option(_ports, "LOW-HIGH", "Keep all data traffic to these ports.")
     groups: int = _option(
-        at_least(1), "N", "The most multicast groups that the switches can track.", 4000)
+        at_least(1), "N", "The most multicast groups that the switches can track.", "4000")
     socket_buffer: int = _option(
         at_least(16 << 10, quantities.size, "16KiB"), "SIZE",
-        "The UDP receive buffer to ask for.", 4 << 20)
+        "The UDP receive buffer to ask for.", "4MiB")
 
     listen: tuple[str, int] | None = _option(
         address, "HOST:PORT", "Wait here for workers; with --hosts or --dask, the address to use.")
@@ -162,12 +165,12 @@ class Config:
     dask: str | None = _option(_text, "ADDRESS", "Start workers on this Dask cluster.")
     memory: int = _option(
         at_least(16 << 20, quantities.size, "16MiB"), "SIZE",
-        "Memory for data on each worker; the rest spills to disk.", 1 << 30)
+        "Memory for data on each worker; the rest spills to disk.", "1GiB")
     spill: str | None = _option(_text, "DIR", "Where workers spill; default their TMPDIR.")
     join_timeout: float = _option(
-        at_least(0.1, quantities.seconds, "100ms"), "TIME", "Time for all workers to join.", 60.0)
+        at_least(0.1, quantities.seconds, "100ms"), "TIME", "Time for all workers to join.", "60s")
     lost_after: float = _option(
-        at_least(1, quantities.seconds, "1s"), "TIME", "Give up a worker silent this long.", 8.0)
+        at_least(1, quantities.seconds, "1s"), "TIME", "Give up a worker silent this long.", "8s")
     fail_on_loss: bool = _option(_switch, "", "Fail when a worker is lost.", False)
 
     lab: str | None = _option(_one_of("netns", "docker"), "netns|docker", "Run in a test network.")
@@ -272,6 +275,11 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} has {stray[0]!r}, so it describes a sweep. "
             f"Use `netcdc sweep {path} --output DIR`."
+        )
+    if "blocks" in map(_canonical, options):
+        raise InputError(
+            f"{path} has 'blocks', so it describes a design. "
+            f"Name a job, and give it as `--design {path}`."
         )
     try:
         return anchor_paths(options, path.parent.absolute())

@@ -5,26 +5,22 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import textwrap
-from pathlib import Path
-from typing import NamedTuple
 
 import click
 import pytest
 
 import netcdc
 from harness import CONFIGS, cli, require_lab
-from netcdc.cli.main import COMMANDS, program
+from manual import BLOCK, ROOT, Block, page_blocks, shell
+from netcdc.cli.program import COMMANDS, program
 from netcdc.config import OPTIONS, Config, flag
 
-ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 # The tutorial has a test of its own. tests/lab and tests/launch follow lab.md and deploy.md.
 FOLLOWED = ["README.md"] + [
     f"docs/{name}.md" for name in ("reference", "security", "jobs", "schemes", "plans", "sweeps")
 ]
-BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 # The lines that are only parsed, and why.
 NOT_RUN = {
@@ -34,19 +30,6 @@ NOT_RUN = {
     r"netcdc lab exec \d -- iperf3": "must wait for its server, as it does in tests/lab",
     r"ring = |Transmission\(sender": "excerpts from configs/my_scheme.py, which their page runs",
 }
-
-
-class Block(NamedTuple):
-    language: str
-    code: str
-    file: str | None = None  # What the reader is told to save it as.
-
-
-def page_blocks(page):
-    *parts, _ = BLOCK.split(page.read_text())
-    for prose, language, code in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        named = re.search(r"\bas\s`([\w/]+\.\w+)`", prose.strip().split("\n\n")[-1])
-        yield Block(language, textwrap.dedent(code).replace("\\\n", ""), named and named[1])
 
 
 def help_blocks(command):
@@ -71,7 +54,7 @@ def follow(blocks, folder):
     then run as one program.
     """
     script, python = [], []
-    for language, code, file in blocks:
+    for language, code, file, _ in blocks:
         lines = [line for line in code.splitlines() if not any(re.match(p, line) for p in NOT_RUN)]
         if file:
             script.append(f"printf %s {shlex.quote(code)} > {file}")
@@ -84,19 +67,12 @@ def follow(blocks, folder):
     text = "\n".join(script)
     if re.search(r"--lab |netcdc[ .]lab ", text):
         require_lab()
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "XDG_STATE_HOME": str(folder),
-    }
-    options = {"cwd": folder, "env": environment}
+    state = {"XDG_STATE_HOME": str(folder)}
     try:
-        shell = ["bash", "-exo", "pipefail", "-c", text]
-        done = subprocess.run(shell, capture_output=True, text=True, **options)
+        return shell(text, state, cwd=folder)
     finally:
         if "netcdc lab up" in text:
-            cli("lab", "down", **options)
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
-    return done.stdout
+            cli("lab", "down", env=os.environ | state)
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +121,7 @@ def test_each_exception_is_still_needed(pattern):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_commands_parse_and_code_compiles(name):
-    for language, code, _ in EXAMPLES[name]:
+    for language, code, *_ in EXAMPLES[name]:
         if language == "python":
             compile(code, name, "exec")
         if language == "sh":
@@ -184,6 +160,15 @@ def test_the_reference_has_every_command_option_and_report_key():
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", text)] == []
     assert [name for name, o in OPTIONS.items() if o.is_flag and f"`{flag(name)}" not in text] == []
     assert [name for name in COMMANDS if f"`netcdc {name}" not in text] == []
+
+
+def test_the_help_of_run_has_the_defaults_of_the_reference():
+    rows = re.findall(
+        r"(?m)^\| `(--[\w-]+).* \| (\S+) \|$", (ROOT / "docs/reference.md").read_text()
+    )
+    helps = {option.opts[0]: getattr(option, "help", None) or "" for option in HELPS["run"].params}
+    shown = {name: m[1] for name, h in helps.items() if (m := re.search(r"Default: (.*)\.$", h))}
+    assert shown == dict(rows) != {}
 
 
 def test_ci_runs_the_test_command_of_the_readme():

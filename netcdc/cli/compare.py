@@ -1,5 +1,6 @@
 """netcdc compare"""
 
+import shutil
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -44,6 +45,7 @@ def command(in_csv: bool, in_json: bool, **options: Any) -> None:
     elif in_json:
         click.echo(as_json(comparison.rows))
     else:
-        click.echo("\n".join(show_comparison(comparison.rows)))
+        width = shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns
+        click.echo("\n".join(show_comparison(comparison.rows, width)))
     for note in comparison.notes:
         click.echo(printable(note), err=in_csv or in_json)

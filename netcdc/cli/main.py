@@ -1,47 +1,12 @@
-"""The `netcdc` program. A command's module is imported only when that command is used."""
+"""The `netcdc` process: its signals, its standard output and its exit."""
 
-import importlib
+import errno
 import os
 import signal
 import sys
 from types import FrameType
 
-import click
-
-from netcdc import __version__
-from netcdc.errors import NetcdcError, unknown
-
-# Each is the attribute `command` of the module netcdc.cli.NAME.
-COMMANDS = (
-    "run", "worker", "plan", "verify", "designs", "compare",
-    "lab", "sweep", "report", "doctor", "token", "examples",
-)  # fmt: skip
-
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            if ctx.resilient_parsing:  # The shell is completing a line.
-                return None
-            raise unknown("command", cmd_name, COMMANDS)
-        command: click.Command = importlib.import_module(f"netcdc.cli.{cmd_name}").command
-        return command
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="netcdc")
-def program() -> None:
-    """Coded shuffles from combinatorial designs, over real multicast.
-
-    Each command has its own --help.
-
-    \b
-    Example:
-      netcdc run terasort --records 1e5 --design pg:2,2
-    """
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -55,13 +20,17 @@ def main() -> None:
     # netcdc does no large matrix products, and idle BLAS threads cost every worker its start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        sys.exit(program.main(prog_name="netcdc", standalone_mode=False))
-    except click.ClickException as error:
-        error.show()
-        sys.exit(error.exit_code)
-    except click.Abort:
-        click.echo("netcdc: Interrupted.", err=True)
-        sys.exit(1)
-    except NetcdcError as error:
-        click.echo(f"netcdc: {error}", err=True)
-        sys.exit(error.exit_status)
+        from netcdc.cli.program import run_program  # Here, so that Ctrl-C is caught meanwhile.
+
+        status = run_program()
+        print(end="", flush=True)
+    except KeyboardInterrupt:
+        sys.exit("netcdc: Interrupted.")
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE or error.filename:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
+        if error.errno == errno.EPIPE:  # The reader has all that it wants.
+            sys.exit(1)
+        sys.exit(f"netcdc: Cannot write the output: {error.strerror}.")
+    sys.exit(status)

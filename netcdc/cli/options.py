@@ -24,7 +24,8 @@ def config_options(*names: str) -> Callable[[Command], Command]:
                 if option.metavar
                 else {"is_flag": True, "default": None}
             )
-            command = click.option(flag(name), name, help=option.help, **kind)(command)
+            help = option.help + f" Default: {option.default}." * bool(option.default)
+            command = click.option(flag(name), name, help=help, **kind)(command)
         return command
 
     return decorate

@@ -186,7 +186,7 @@ def _planned(workers: int, config: Config, goal: Goal) -> Choice:
     )
     if goal.cascades and offer.replicas == offer.reducers:
         reason += ", preferring those that leave each round's output in place"
-    if not config.replicas:
+    if not config.replicas and offer.replicas > 1:
         reason += f"; no smaller r was found to reach a load of {planner.TARGET_LOAD}"
     return Choice(draft.plan(), offer.scheme, offer.design, reason + ".")
 

@@ -17,6 +17,20 @@ def columns(rows: Iterable[Sequence[object]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
+def panels(rows: Sequence[Sequence[object]], keys: int, width: int) -> list[str]:
+    """A table, cut into as many as it takes to fit `width`. Each has the first `keys` columns."""
+
+    def panel(start: int, stop: int) -> list[str]:
+        return columns([*row[:keys], *row[start:stop]] for row in rows)
+
+    lines, start = [], keys
+    for column in range(keys + 1, len(rows[0])):
+        if max(map(len, panel(start, column + 1))) > width:
+            lines += [*panel(start, column), ""]
+            start = column
+    return lines + panel(start, len(rows[0]))
+
+
 def exact(value: Fraction | None) -> str:
     """A fraction with its decimal value; only the decimal if the fraction is too long to read."""
     if value is None:

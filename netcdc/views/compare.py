@@ -4,7 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 from netcdc.schemes.comparison import Row
-from netcdc.views.columns import columns, exact
+from netcdc.views.columns import exact, panels
 
 _TIMES = {
     "placement_seconds": "place s",
@@ -12,14 +12,16 @@ _TIMES = {
     "total_seconds": "total s",
 }
 _LEGEND = (
-    "* the planner's choice. bound: the least load on that row's placement. eq. (5): the load of "
-    "li at the same K, r and s.\ngain: needed bytes delivered for each byte sent."
+    "* the planner's choice. bound: the least load on that row's placement.\n"
+    "eq. (5): the load of li at the same K, r and s.\n"
+    "gain: needed bytes delivered for each byte sent."
 )
 
 
-def show_comparison(rows: list[Row]) -> list[str]:
+def show_comparison(rows: list[Row], width: int) -> list[str]:
     cells = [_cells(row) for row in rows]
-    return [*columns([list(cells[0]), *(list(row.values()) for row in cells)]), "", _LEGEND]
+    table = [list(cells[0]), *(list(row.values()) for row in cells)]
+    return [*panels(table, keys=2, width=width), "", _LEGEND]
 
 
 def with_decimals(row: Row) -> Row:

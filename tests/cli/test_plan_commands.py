@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -101,6 +102,25 @@ def test_compare_says_when_classic_would_win():
     [chosen] = [row for row in rows if row["chosen"]]
     assert round(chosen["total_seconds"]) == round(83.52 * (1 + 10 * 3 / 7))
     assert "needs --rate" in netcdc("compare", "--workers", 7, "--rounds", 2, status=2).stderr
+
+
+def test_compare_fits_a_narrow_terminal_and_loses_no_cell(monkeypatch):
+    def tables(width):
+        monkeypatch.setenv("COLUMNS", width)
+        *found, _ = netcdc("compare", "--workers", 4, "--rate", "1G").stdout.split("\n\n")
+        return [table.splitlines() for table in found]
+
+    [whole], narrow = tables(""), tables("80")
+    assert max(map(len, whole)) > 80 >= max(len(line) for table in narrow for line in table)
+    for line, *pieces in zip(whole, *narrow, strict=True):
+        cells, *cut = (re.split("  +", each) for each in (line, *pieces))
+        assert all(piece[:2] == cells[:2] for piece in cut)
+        assert [cell for piece in cut for cell in piece[2:]] == cells[2:]
+
+
+def test_the_planner_speaks_of_a_smaller_r_only_if_there_is_one():
+    assert "smaller r" not in netcdc("plan", "--workers", 1).stdout
+    assert "smaller r" in netcdc("plan", "--workers", 7).stdout
 
 
 def test_csv_keeps_text_inert_and_numbers_numeric():

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("books").mkdir()
     Path("books/a.txt").write_text("to be or not to be\n")
+    Path("design.yaml").write_text("blocks: [[1, 2], [2, 3]]")
     Path("job.py").write_text(CHATTY_JOB)
 
 
@@ -37,6 +39,7 @@ def folder(tmp_path, monkeypatch):
     ("line", "remedy"),
     [
         ("rnu wordcount", "Did you mean 'run'?"),
+        ("run design.yaml", "--design design.yaml"),
         ("run wordcount a.txt", "'a.txt'. Put --input before each"),
         ("run wordcount --input a.txt b.txt", "'b.txt'. Put --input before each"),
     ],
@@ -125,3 +128,23 @@ def test_type_checkers_see_the_names_that_load_on_first_use():
     nodes = ast.walk(ast.parse(Path(netcdc.__file__).read_text()))
     imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.module.startswith("netcdc")]
     assert sorted(alias.name for node in imports for alias in node.names) == netcdc.__all__
+
+
+@pytest.mark.parametrize("line", ["--version", "designs --json", "compare --workers 2 --csv"])
+def test_standard_output_on_a_full_disk(line, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*NETCDC, *line.split()], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1
+    assert done.stderr.endswith(b"netcdc: Cannot write the output: No space left on device.\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_during_the_first_imports(number):
+    Path("click.py").write_text(
+        "import signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job ignores it.
+        f"signal.raise_signal({number:d})"
+    )
+    done = cli("--help", env=os.environ | {"PYTHONPATH": "."})
+    assert (done.returncode, done.stderr) == (1, "netcdc: Interrupted.\n")

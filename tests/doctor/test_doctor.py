@@ -8,8 +8,8 @@ import pytest
 
 from harness import cli
 from lab.driving import needs_netns
-from lab.manual import example
 from launch.cluster import ssh_cluster
+from manual import example
 from netcdc.doctor import Finding
 from netcdc.views.doctor import show_findings
 

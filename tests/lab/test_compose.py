@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from lab.driving import needs_docker, succeeds
-from lab.manual import ROOT, example, shell
+from manual import ROOT, example, shell
 from netcdc.lab.image import base_image
 
 

@@ -15,7 +15,7 @@ import pytest
 import netcdc
 from harness import cli, wait_for
 from lab.driving import FRAME, call, is_running, needs_netns, netns_lab, succeeds
-from lab.manual import example, shell
+from manual import example, shell
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
 

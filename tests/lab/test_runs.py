@@ -7,7 +7,7 @@ import pytest
 
 import netcdc
 from lab.driving import needs_docker, needs_netns
-from lab.manual import example, shell
+from manual import example, shell
 
 # The launcher loads it, and then the coordinator, which looks for callers while it is still busy.
 SLOW_TO_LOAD = """

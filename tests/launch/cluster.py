@@ -17,7 +17,7 @@ import pytest
 
 from harness import NETCDC, wait_for
 from lab.driving import netns_lab
-from lab.manual import PATH, example
+from manual import PATH, example
 from netcdc.lab import Lab
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -11,8 +11,8 @@ import pytest
 
 import netcdc
 from harness import NETCDC, wait_for
-from lab.manual import example, shell
 from launch.cluster import MARK, agents, stuck_runs
+from manual import example, shell
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper
 

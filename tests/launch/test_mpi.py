@@ -11,8 +11,8 @@ import pytest
 
 import netcdc
 from harness import NETCDC, free_address, read_output
-from lab.manual import PATH, ROOT, example, shell
 from launch.cluster import finish
+from manual import PATH, ROOT, example, shell
 from netcdc.runtime.progress import JOINED
 from netcdc.transport.identity import new_token
 

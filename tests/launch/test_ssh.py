@@ -10,8 +10,8 @@ import pytest
 import netcdc
 from harness import wait_for
 from lab.driving import needs_netns
-from lab.manual import example
 from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
+from manual import example
 
 pytestmark = needs_netns
 
