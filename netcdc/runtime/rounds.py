@@ -57,6 +57,7 @@ class Rounds:
         self._functions = [plan.functions_of(worker) for worker in range(plan.workers)]
         self._keepers: list[Sequence[int]] = []
         self._pieces: dict[str, Any] = {}  # The order of the last reduce's pieces.
+        self._made: list[int] = []  # And their bytes, by function.
         self._handover = Handover(courier, ledger, plan)
 
     async def run(self, job: Job, setting: Setting, input: Input, account: str) -> None:
@@ -73,7 +74,7 @@ class Rounds:
         while not (keepers := self._crew.alive(self._keepers[function])):
             self._shuffle.require(f"Function {function}", self._plan.functions[function])
             worker = self._crew.alive(self._plan.functions[function])[0]
-            request = self._pieces | {"functions": [function], "keep": [function]}
+            request = self._reduce_request([function], [function])
             for [again], _ in (await self._crew.ask_each("reduce", {worker: request})).values():
                 if Reduced(*again) != self.results[function]:
                     raise CheckError(f"Function {function} gave another result when reduced again.")
@@ -148,7 +149,8 @@ class Rounds:
         label = f"round {number + 1}: " if number or not round.last else ""
         crew.tell_all("begin", number=number, round=cloudpickle.dumps(round))
         self._ledger.begin_round(round.name)
-        await self._shuffle.run(waves, window, self._stepper(f"{label}map and shuffle", len(waves)))
+        advance = self._stepper(f"{label}map and shuffle", len(waves))
+        self._made = await self._shuffle.run(waves, window, advance)
 
         self._stepper(f"{label}reduce", 1)
         files = range(len(self._plan.files))
@@ -163,12 +165,15 @@ class Rounds:
         for worker in crew.alive():
             functions = self._functions[worker]
             keep = [function for function in functions if worker in self._keepers[function]]
-            requests[worker] = self._pieces | {"functions": functions, "keep": keep}
+            requests[worker] = self._reduce_request(functions, keep)
         answers = await crew.ask_each("reduce", requests)
         self.results = self._agree({w: results for w, (results, _) in answers.items()})
         for worker, (_, reading) in answers.items():
             self._ledger.read(worker, reading)
         self._ledger.end_round(time.monotonic() - began)
+
+    def _reduce_request(self, functions: Sequence[int], keep: Sequence[int]) -> dict[str, Any]:
+        return self._pieces | {"functions": {q: self._made[q] for q in functions}, "keep": keep}
 
     def _choose_keepers(self, round: Round) -> list[Sequence[int]]:
         """Storing blocks costs memory, so only one replica does where no other could need them."""

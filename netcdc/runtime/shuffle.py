@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from netcdc.errors import CheckError
 from netcdc.plans.plan import Plan
 from netcdc.runtime import manifest, tasks
@@ -39,7 +41,11 @@ class Shuffle:
     route: Installed
     staged: bool
 
-    async def run(self, waves: Sequence[Wave], window: int, advance: Callable[[], None]) -> None:
+    async def run(
+        self, waves: Sequence[Wave], window: int, advance: Callable[[], None]
+    ) -> list[int]:
+        """Returns the bytes that the maps made for each function."""
+        made = np.zeros(len(self.plan.functions), np.int64)
         barrier = asyncio.Barrier(len(waves)).wait if self.staged and waves else None
 
         async def step(number: int) -> None:
@@ -50,6 +56,7 @@ class Shuffle:
                 await wave.place()
             described = await self._map(wave, bundle)
             self.ledger.expect(described)
+            made[:] += described["length"].sum(axis=1)
             await self.courier.deliver(
                 self.route, bundle, described, lambda part: self.plan.files[part.file],
                 lasting=True, timed=True, barrier=barrier,
@@ -59,6 +66,7 @@ class Shuffle:
             advance()
 
         await tasks.in_window(len(waves), window, step)
+        return [int(size) for size in made]
 
     def require_reducers(self) -> None:
         for function, reducers in enumerate(self.plan.functions):

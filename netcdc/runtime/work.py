@@ -15,6 +15,7 @@ import numpy as np
 import xxhash
 
 from netcdc.buffers import as_bytes
+from netcdc.errors import CheckError
 from netcdc.jobs import calls, sources
 from netcdc.jobs.files import find_files
 from netcdc.jobs.job import Context, Job, Round, Setting
@@ -135,17 +136,25 @@ class Work(Node):
 
     def _reduce(
         self,
-        functions: list[int],
+        functions: dict[int, int],
         order: list[tuple[str, int]],
         sources: list[int],
         keep: list[int],
         moves: bool,
     ) -> list[Any]:
-        """Reduce the pieces in `order`, and store the blocks of the functions in `keep`."""
+        """Reduce the pieces in `order`, and store the blocks of the functions in `keep`.
+
+        `functions` has the bytes that each must find, since an absent IV looks like an empty one.
+        """
         results = []
-        for function in functions:
+        for function, made in functions.items():
             with self.meter.timing("reduce"):
                 pieces = [self.bundles[name].get((function, file), EMPTY) for name, file in order]
+                if (found := sum(map(len, pieces))) != made:
+                    raise CheckError(
+                        f"Function {function} has {found:,} bytes to reduce, "
+                        f"but the maps made {made:,}."
+                    )
                 context = self._context(function, sources)
                 blocks = calls.call_reduce(self._round, pieces, context)
                 size, digest = self._parts.store(function, blocks, function in keep)

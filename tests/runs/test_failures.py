@@ -145,8 +145,12 @@ def test_recomputing_catches_what_replicas_cannot(tmp_path):
             "Mesh.send = send\n",
             "its share of the plan",
         ),
+        (
+            "from netcdc.runtime.exchange import Assembly\nAssembly.add = lambda *_: None\n",
+            "but the maps made",
+        ),
     ],
-    ids=["a wrong sum", "bytes beyond the plan"],
+    ids=["a wrong sum", "bytes beyond the plan", "values dropped"],
 )
 def test_a_faulty_worker_fails_the_checks(tmp_path, sabotage, cause):
     (tmp_path / "sitecustomize.py").write_text(sabotage)
