@@ -11,8 +11,15 @@ _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE)
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """SIGTERM cleans up as Ctrl-C does, through whichever handler the event loop has set."""
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+    if callable(handler := signal.getsignal(signal.SIGINT)):
+        handler(number, frame)
+        return
+    # A shell's & leaves Ctrl-C ignored. Raised here, a protocol's callback could swallow it.
+    try:
+        loop = sys.modules["asyncio"].get_running_loop()
+    except (KeyError, AttributeError, RuntimeError):
+        raise KeyboardInterrupt from None
+    loop.call_soon_threadsafe(signal.default_int_handler, number, None)
 
 
 def main() -> None:

@@ -33,30 +33,34 @@ def with_a_quick_one(channel: Channel, asked: list[Member]) -> list[Member]:
     return asked if any(m.path.asks.count == fewest for m in asked) else [*asked, quickest]
 
 
-def overdue(channel: Channel, crowd: float, now: float) -> tuple[list[Member], float]:
-    """Those that must be polled about this channel, and when to look again."""
+def overdue(channel: Channel, crowd: float, trip: float, now: float) -> tuple[list[Member], float]:
+    """Those that must be polled about this channel, and when to look again.
+
+    `trip` is the sender's latest round trip. A receiver's own may be from before a queue grew.
+    """
     late, again = [], math.inf
     for member in channel.members.values():
         if member.stamp < channel.stamp:
-            deadline = _deadline(member, channel.log[member.owed], crowd)
+            timeout = max(member.path.delays.timeout, 1.5 * trip)
+            deadline = _deadline(member, channel.log[member.owed], timeout, crowd)
             if deadline <= now:
                 late.append(member)
             # A report on another channel can bring the deadline forward.
-            again = min(again, deadline, now + member.path.delays.timeout)
+            again = min(again, deadline, now + timeout)
     return late, again
 
 
-def _deadline(member: Member, owed: Sent, crowd: float) -> float:
-    path, timeout = member.path, member.path.delays.timeout
+def _deadline(member: Member, owed: Sent, timeout: float, crowd: float) -> float:
+    path = member.path
     if path.reported > owed.in_all:  # It has seen a later burst, so this one was lost.
-        return owed.at + _patience(timeout, member.polls.count)
+        return owed.at + _patience(timeout, member.polls.count, crowd)
     if path.asked >= owed.in_all:
-        return path.asks.last + _patience(timeout, path.asks.count - 1)
+        return path.asks.last + _patience(timeout, path.asks.count - 1, crowd)
     if _is_due(path):
         return owed.at
     # Another of its channels should ask it before long. In a larger crowd, that takes longer.
     return path.sent_at + crowd * max(2 * timeout, MAX_POLL_GAP)
 
 
-def _patience(timeout: float, failures: int) -> float:
-    return max(timeout, min(timeout * failures, MAX_POLL_GAP))
+def _patience(timeout: float, failures: int, crowd: float) -> float:
+    return max(timeout, min(timeout * failures, crowd * MAX_POLL_GAP))

@@ -290,7 +290,7 @@ class Sender:
             if channel.log[channel.stamp].in_all <= self._passed and channel.is_open():
                 channel.check_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
                 continue
-            late, channel.check_at = asking.overdue(channel, crowd, now)
+            late, channel.check_at = asking.overdue(channel, crowd, self._near_elapsed, now)
             if late:
                 return self._poll(channel, late, now)
         self._next_check = min((c.check_at for c in self._awaited.values()), default=math.inf)

@@ -227,6 +227,24 @@ def test_an_old_output_stays_until_a_new_one_is_whole(tmp_path):
     assert len(read_output(out)) == 1000
 
 
+def test_sigterm_during_a_read_ends_a_staying_worker_that_a_shell_put_in_the_background(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import signal\n"
+        "from netcdc.transport.control import Control\n"
+        "signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+        "Control.data_received = lambda *_: signal.raise_signal(signal.SIGTERM)\n"
+    )
+    address, sabotaged = free_address(), WITH_TOKEN | {"PYTHONPATH": str(tmp_path)}
+    with (
+        started("run", "terasort", "--records", 10, "--workers", 2, "--listen", address),
+        started("worker", address, "--stay", env=sabotaged) as worker,
+    ):
+        try:
+            assert worker.wait(timeout=30) == 1
+        finally:
+            worker.kill()
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_signal_to_the_launcher_ends_even_busy_workers(tmp_path, number):
     # The regular expression holds Python's lock, so the worker's own loop never runs again.
