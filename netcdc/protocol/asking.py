@@ -38,16 +38,16 @@ def overdue(channel: Channel, crowd: float, trip: float, now: float) -> tuple[li
 
     `trip` is the sender's latest round trip. A receiver's own may be from before a queue grew.
     """
-    late, again = [], math.inf
-    for member in channel.members.values():
-        if member.stamp < channel.stamp:
-            timeout = max(member.path.delays.timeout, 1.5 * trip)
-            deadline = _deadline(member, channel.log[member.owed], timeout, crowd)
-            if deadline <= now:
-                late.append(member)
-            # A report on another channel can bring the deadline forward.
-            again = min(again, deadline, now + timeout)
-    return late, again
+    behind = [member for member in channel.members.values() if member.stamp < channel.stamp]
+    again = math.inf
+    for member in behind:
+        timeout = max(member.path.delays.timeout, 1.5 * trip)
+        deadline = _deadline(member, channel.log[member.owed], timeout, crowd)
+        if deadline <= now:  # The same poll may as well repeat the others' unanswered requests.
+            return [other for other in behind if other is member or not other.path.unasked], now
+        # A report on another channel can bring the deadline forward.
+        again = min(again, deadline, now + timeout)
+    return [], again
 
 
 def _deadline(member: Member, owed: Sent, timeout: float, crowd: float) -> float:
@@ -63,4 +63,5 @@ def _deadline(member: Member, owed: Sent, timeout: float, crowd: float) -> float
 
 
 def _patience(timeout: float, failures: int, crowd: float) -> float:
-    return max(timeout, min(timeout * failures, crowd * MAX_POLL_GAP))
+    """The first few failures are more likely chance than a queue, so backing off starts late."""
+    return max(timeout, min(timeout * (failures - 2), crowd * MAX_POLL_GAP))

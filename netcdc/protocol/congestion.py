@@ -48,7 +48,7 @@ class Window:
     """How many bytes may be in flight through one bottleneck."""
 
     def __init__(self, datagram: int) -> None:
-        self.size = float(_FIRST_DATAGRAMS * datagram)
+        self.size = self._first = float(_FIRST_DATAGRAMS * datagram)
         self.flight = 0
         self.allowance = float(QUEUE_BYTES)
         self.limit = math.inf  # The receiver's credit.
@@ -59,6 +59,10 @@ class Window:
         self._share = 1.0  # Of the full allowance, as far as the queue has room for it.
         self._doubles_below = math.inf
         self._cut_at = -math.inf
+
+    def start_smaller(self, weight: float) -> None:
+        if self._starting:
+            self._resize(min(self.size, weight * self._first))
 
     def send(self, size: int, now: float) -> Flight:
         if not self.flight:

@@ -25,6 +25,7 @@ from netcdc.protocol.sealing import Seal
 
 INTERLEAVED = 12  # Channels served in turn. Later ones wait, so that early messages finish early.
 _FULL_ALLOWANCES = 8  # With more peers than this, their far windows divide that many allowances.
+_FULL_NEAR_ALLOWANCES = 100  # Likewise the near windows, lest they overflow a queue that all share.
 _SILENT_ASKS = 8
 _TIMER_GRAIN = 0.002  # Timers are this coarse, so pacing lets this much go at once.
 
@@ -69,6 +70,8 @@ class Sender:
             path = self._paths[receiver]
             path.window.companions = max(path.window.companions, len(receivers) - 1)
             members[receiver] = Member(path, datagrams.ask(position))
+        if self._near_weight < 1:
+            self._near.start_smaller(self._near_weight)
         self._channels[id] = Channel(Outgoing(id, members, self._seal, self._geometry), members)
 
     def submit(self, id: int, frames: Sequence[Frame]) -> None:
@@ -198,6 +201,10 @@ class Sender:
                 self._near.overflowed(sent_at, now)
         return detours
 
+    @property
+    def _near_weight(self) -> float:
+        return min(1.0, _FULL_NEAR_ALLOWANCES / max(1, len(self._paths)))
+
     def _adapt(self, path: Path, sent: Sent, far_before: int, near_before: int, now: float) -> None:
         """Resize the windows by the delay that `path` has just measured for that burst."""
         delay = path.delays.queueing
@@ -211,7 +218,7 @@ class Sender:
         path.window.adapt(released, sent.far[path.receiver], delay, now, weight, common)
         if sent.in_all > near_before:
             self._near_delay, self._near_elapsed = delay, path.delays.elapsed
-            self._near.adapt(self._passed - near_before, sent.near, delay, now)
+            self._near.adapt(self._passed - near_before, sent.near, delay, now, self._near_weight)
 
     def _advance(self, channel: Channel, member: Member, stamp: int, now: float) -> Sent | None:
         """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
