@@ -96,12 +96,13 @@ def _work(orders: Orders) -> NoReturn:
             print(f"netcdc worker: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         status, again = 1, False
-    pulse.stop()
+    pause = status if again else 0  # So that a failure that repeats does not spin.
+    pulse.stop(pause)
     sys.stdout.flush()
     sys.stderr.flush()
     # A job's thread cannot be stopped, so the process is ended or replaced from under it.
     if again:
-        time.sleep(status)
+        time.sleep(pause)
         index = [] if orders.index is None else [f"--index={orders.index}"]
         command = ["-m", "netcdc", "worker", "{}:{}".format(*orders.coordinator), "--stay", *index]
         os.execv(sys.executable, [sys.executable, *command])

@@ -4,6 +4,7 @@ A job can hold Python's lock for minutes, so no thread of the worker could tell 
 frozen one. The pulse also ends a worker that is too busy or frozen to see that its run is over.
 """
 
+import faulthandler
 import os
 import select
 import signal
@@ -43,7 +44,11 @@ class Pulse:
     def start(self, coordinator: Address, badge: str, patience: float) -> None:
         os.write(self._orders, msgpack.packb((coordinator, badge, patience)))
 
-    def stop(self) -> None:
+    def stop(self, within: float) -> None:
+        """The worker then has `within` seconds, and the grace, to end or be replaced."""
+        # A job's thread can still take Python's lock for good. This timer needs no lock.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        faulthandler.dump_traceback_later(within + _GRACE_SECONDS, file=nowhere, exit=True)
         os.close(self._orders)
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import uuid
 
 import pytest
@@ -260,3 +261,10 @@ def test_a_signal_to_the_launcher_ends_even_busy_workers(tmp_path, number):
             assert (run.wait(), run.stderr.read().strip()) == (1, "netcdc: Interrupted.")
             assert not (tmp_path / "out").exists()
     assert not (tmp_path / "out/_SUCCESS").exists()
+
+
+def test_a_worker_still_ends_if_its_job_takes_the_interpreter_lock_as_the_pulse_stops():
+    source = "import re\nfrom netcdc.runtime.pulse import Pulse\n"
+    source += "Pulse(None, None).stop(0)\nre.match('(a*)*b', 'a' * 99)\n"
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, timeout=30)
+    assert (done.returncode, done.stderr) == (1, b"")
