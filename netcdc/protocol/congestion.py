@@ -7,6 +7,7 @@ shrinks the allowance until it fits.
 """
 
 import math
+from collections import deque
 from collections.abc import Collection
 from functools import reduce
 from operator import and_
@@ -22,6 +23,7 @@ _FIRST_GAIN = 0.6
 _LEAST_SHARE = 1 / 16
 _FLOOR_BYTES = 6_000
 _REGROWTH_BYTES = 16e6  # Sent without overflow, to win back the whole allowance.
+_STANDING_BURSTS = 4
 
 
 def shows_overflow(lost: int) -> bool:
@@ -161,6 +163,7 @@ class Delays:
     def __init__(self) -> None:
         self.queueing = 0.0  # On the way there, for the latest burst.
         self.elapsed = 0.0  # From sending that burst to hearing of it.
+        self._recent = deque([0.0], _STANDING_BURSTS)
         self._least_there = self._least_trip = math.inf
         self._mean, self._spread = 0.01, 0.005
 
@@ -172,9 +175,18 @@ class Delays:
         # serves only to bound what the drift of the clocks can do.
         both_ways = trip - self._least_trip
         self.queueing = min(max(there - self._least_there, both_ways / 8), both_ways)
+        self._recent.append(self.queueing)
         self.elapsed = elapsed
         self._spread += (abs(elapsed - self._mean) - self._spread) / 4
         self._mean += (elapsed - self._mean) / 8
+
+    @property
+    def standing(self) -> float:
+        """What each of the last few bursts queued for.
+
+        One burst proves no queue: its sender may have lost the processor after timing it.
+        """
+        return min(self._recent)
 
     @property
     def timeout(self) -> float:

@@ -116,9 +116,9 @@ class Sender:
         }
 
     def delays(self) -> dict[int, float]:
-        """By receiver with bytes in flight, how long its latest burst waited in queues."""
+        """By receiver with bytes in flight, how long its bursts keep waiting in queues."""
         paths = self._paths.values()
-        return {p.receiver: p.delays.queueing for p in paths if p.window.flight}
+        return {p.receiver: p.delays.standing for p in paths if p.window.flight}
 
     def deadline(self, now: float) -> float:
         """When to call `next_burst` again, if no report comes first."""

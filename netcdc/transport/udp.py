@@ -60,15 +60,17 @@ def drain(sock: socket.socket, space: Bytes) -> Iterator[tuple[Address, Bytes, i
             size, ancillary, _flags, source = sock.recvmsg_into([space.data], _ANCILLARY_BYTES)
         except OSError:
             return
-        segment, arrived = size, time.monotonic()
+        segment, age = size, 0.0
         for level, _kind, value in ancillary:
             if level == socket.IPPROTO_UDP:
                 (segment,) = _INT.unpack(value)
             else:
                 seconds, nanoseconds = _TIMESPEC.unpack(value)
-                arrived -= max(0.0, time.time() - seconds - nanoseconds / 1e9)
+                age = max(0.0, time.time() - seconds - nanoseconds / 1e9)
         if size:
-            yield source, space[:size], segment, arrived
+            # This clock is read last, so that a pause between the two makes an arrival look late.
+            # One that looked early would lower the path's least delay for good.
+            yield source, space[:size], segment, time.monotonic() - age
 
 
 class BatchSocket:

@@ -1,4 +1,5 @@
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -22,6 +23,16 @@ def test_a_batch_goes_one_datagram_at_a_time_once_the_offload_fails():
         assert not batches.segments
         arrived = [bytes(batch) for _, batch, _, _ in udp.drain(receiver, np.empty(99, np.uint8))]
     assert arrived == [b"aaaa", b"bbbb", b"cc"]
+
+
+def test_a_pause_between_reading_the_clocks_never_makes_an_arrival_early(monkeypatch):
+    wall_clock = time.time
+    with udp.prepare(sockets.bound(socket.SOCK_DGRAM, "127.0.0.1", None), 1 << 16) as sock:
+        before = time.monotonic()
+        sock.sendto(b"a", sock.getsockname())
+        monkeypatch.setattr(time, "time", lambda: time.sleep(0.1) or wall_clock())
+        ((*_, arrived),) = udp.drain(sock, np.empty(99, np.uint8))
+    assert arrived > before - 0.01
 
 
 @pytest.mark.parametrize(
