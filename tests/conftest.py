@@ -1,9 +1,11 @@
-"""Puts the whole test run in a network namespace of its own, where the kernel allows one."""
+"""Prepares the whole test run: in a network namespace of its own, where the kernel allows one."""
 
+import compileall
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -24,3 +26,8 @@ def pytest_configure(config):
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
         pytest_again = [sys.executable, "-m", "pytest", *config.invocation_params.args]
         os.execvpe("unshare", enter + pytest_again, {**os.environ, ISOLATED: "1"})
+
+
+def pytest_sessionstart(session):
+    # Hundreds of processes import netcdc. Under PYTHONDONTWRITEBYTECODE, each would compile it.
+    compileall.compile_dir(Path(__file__).parent.parent / "netcdc", quiet=2)

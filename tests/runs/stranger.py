@@ -7,6 +7,8 @@ from contextlib import suppress
 
 chance = random.Random(0)
 targets = [(host, int(port)) for host, port in (target.split(":") for target in sys.argv[1:])]
+print("ready", flush=True)
+input()
 
 with socket.socket(type=socket.SOCK_DGRAM) as noise:
     for number in range(200):
@@ -26,6 +28,7 @@ with (
             packet[24:28] = (1480).to_bytes(2) + bytes(2)  # UDP's length, and no checksum.
             packet[100] ^= 1
             forger.sendto(packet, (socket.inet_ntoa(packet[16:20]), 0))
+print("forged", flush=True)
 
 idle = [socket.create_connection(target, 5) for target in targets for _ in range(300)]
 for target in targets:

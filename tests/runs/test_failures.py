@@ -248,9 +248,9 @@ def test_sigterm_during_a_read_ends_a_staying_worker_that_a_shell_put_in_the_bac
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_signal_to_the_launcher_ends_even_busy_workers(tmp_path, number):
-    # The regular expression holds Python's lock, so the worker's own loop never runs again.
-    source = "import re\ndef mapper(line):\n    open('busy', 'w')\n"
-    source += "    yield re.match('(a*)*b', 'a' * 99), 1\ncombiner = reducer = lambda k, v: []\n"
+    # This sleep keeps Python's lock, so the worker's own loop never runs again.
+    source = "import ctypes\ndef mapper(line):\n    open('busy', 'w')\n"
+    source += "    yield ctypes.PyDLL(None).sleep(99), 1\ncombiner = reducer = lambda k, v: []\n"
     mark, job = uuid.uuid4().hex, job_in(tmp_path, source)
     options = {"cwd": tmp_path, "env": os.environ | {"MARK": mark}}
     with started("run", *job, "--workers", 2, "--output", "out", **options) as run:
@@ -264,7 +264,7 @@ def test_a_signal_to_the_launcher_ends_even_busy_workers(tmp_path, number):
 
 
 def test_a_worker_still_ends_if_its_job_takes_the_interpreter_lock_as_the_pulse_stops():
-    source = "import re\nfrom netcdc.runtime.pulse import Pulse\n"
-    source += "Pulse(None, None).stop(0)\nre.match('(a*)*b', 'a' * 99)\n"
+    source = "import ctypes\nfrom netcdc.runtime.pulse import Pulse\n"
+    source += "Pulse(None, None).stop(0)\nctypes.PyDLL(None).sleep(99)\n"
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, timeout=30)
     assert (done.returncode, done.stderr) == (1, b"")

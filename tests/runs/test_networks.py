@@ -191,13 +191,25 @@ def test_a_firewall_that_opens_only_a_range_of_ports():
 
 
 def test_strangers_and_false_datagrams_are_counted_and_change_nothing():
-    def harass(lab, workers):
+    strangers = []
+
+    def prepare(lab):
         script = Path(__file__).with_name("stranger.py")
         targets = [f"{lab.address(0)}:7100", f"{lab.address(7)}:7000"]
-        stranger = lab.spawn(1, [sys.executable, str(script), *targets], stderr=subprocess.PIPE)
-        assert stranger.communicate()[1] == b""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        strangers.append(lab.spawn(1, [sys.executable, str(script), *targets], **pipes))
+        assert strangers[0].stdout.readline() == b"ready\n"
 
-    report = run_in_lab("terasort", rate="20mbit", ports="7100-7101", fault=harass, **CHECKED)
+    def harass(lab, workers):
+        with strangers[0] as stranger:
+            stranger.stdin.write(b"\n")
+            stranger.stdout.readline()
+            workers[3].send_signal(signal.SIGSTOP)  # The run must outlast the false connections.
+        workers[3].send_signal(signal.SIGCONT)
+
+    options = {"rate": "20mbit", "ports": "7100-7101", "lost_after": "60s"}
+    report = run_in_lab("terasort", before=prepare, fault=harass, **options, **CHECKED)
+    assert strangers[0].returncode == 0
     assert report["lost_workers"] == []
     assert report["network"]["rejected_datagrams"] >= 100
     assert report["network"]["rejected_connections"] >= 2 * (300 - 256)

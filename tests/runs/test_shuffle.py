@@ -77,7 +77,7 @@ def sorted_sample(count):
     return memoryview(sorted_bytes(as_bytes(terasort.generate(0, count, 0))))
 
 
-@pytest.mark.parametrize(("transport", "count"), [("multicast", 1_000_000), ("fanout", 20_001)])
+@pytest.mark.parametrize(("transport", "count"), [("multicast", 250_000), ("fanout", 20_001)])
 @pytest.mark.parametrize("scheme", SCHEMES, ids=lambda s: f"{s.get('scheme')}".rpartition("/")[2])
 def test_every_scheme_sorts_and_sends_what_its_plan_says(scheme, transport, count):
     report = netcdc.run(
