@@ -1,11 +1,9 @@
 """Prepares the whole test run: in a network namespace of its own, where the kernel allows one."""
 
-import compileall
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -18,6 +16,8 @@ ISOLATED = "NETCDC_TEST_ISOLATED"
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    # Hundreds of processes import the same modules, and each would otherwise compile them.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if os.environ.get(ISOLATED) or not (shutil.which("unshare") and shutil.which("ip")):
         return
     unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
@@ -26,8 +26,3 @@ def pytest_configure(config):
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
         pytest_again = [sys.executable, "-m", "pytest", *config.invocation_params.args]
         os.execvpe("unshare", enter + pytest_again, {**os.environ, ISOLATED: "1"})
-
-
-def pytest_sessionstart(session):
-    # Hundreds of processes import netcdc. Under PYTHONDONTWRITEBYTECODE, each would compile it.
-    compileall.compile_dir(Path(__file__).parent.parent / "netcdc", quiet=2)

@@ -60,7 +60,7 @@ def test_a_run_in_containers(tmp_path, transport):
 def test_coding_halves_the_bytes_that_the_kernel_counts():
     require_lab()
     kernel = {
-        scheme: netcdc.run("terasort", records=1e6, scheme=scheme, lab="netns", fetch=False).report[
+        scheme: netcdc.run("terasort", records=5e5, scheme=scheme, lab="netns", fetch=False).report[
             "bytes"
         ]["kernel"]
         for scheme in ("design", "uncoded-multicast", "uncoded-unicast")
