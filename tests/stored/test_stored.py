@@ -65,3 +65,13 @@ def test_the_sweep_keeps_its_finished_runs_and_adds_the_rest(stored, monkeypatch
     for then, now in zip(rows, table(folder), strict=False):
         kept = then.keys() - {"label", "input"}  # These hold paths, and the files have moved.
         assert {name: now[name] for name in kept} == {name: then[name] for name in kept}
+
+
+def test_a_sweep_over_local_input_is_not_run_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(html, "can_draw", lambda: False)
+    stored = shutil.copytree(Path(__file__).parent / "0.2.0", tmp_path / "stored")
+    [then] = table(stored / "brought")
+    monkeypatch.chdir(stored)
+    netcdc.sweep("brought.yaml", "brought")
+    [now] = table(stored / "brought")
+    assert (now["point"], now["date"]) == (then["point"], then["date"])

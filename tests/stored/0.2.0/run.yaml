@@ -1,0 +1,14 @@
+job: wordcount
+input: words.txt
+plan: plan.json
+encoding: utf-8
+verify: full
+transport: auto
+staged: yes
+waves: 1
+mtu: 1500
+socket-buffer: 1MiB
+memory: 256MiB
+join-timeout: 1min
+lost_after: 30s
+fail-on-loss: true
