@@ -2,7 +2,7 @@
 
 import importlib
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 TYPE_CHECKING = False  # `typing` is slow to import, and Ctrl-C cannot be caught this early.
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any
 
 from netcdc import errors
 from netcdc.config import Config
-from netcdc.errors import NetcdcError, NetworkError, WorkerLost
+from netcdc.errors import CheckError, NetcdcError, NetworkError, WorkerLost
 from netcdc.runtime import tasks
 from netcdc.runtime.lobby import Member
 from netcdc.runtime.node import Node
@@ -57,6 +57,10 @@ class Crew:
             return "the coordinator"
         greeting = self.members[node].greeting
         return f"worker {node} ({greeting.machine}, pid {greeting.pid})"
+
+    def disagreement(self, what: str, one: int, other: int, remedy: str) -> CheckError:
+        """The error for two replicas that gave different results."""
+        return CheckError(f"{what} on {self.name(one)} and {self.name(other)}. {remedy}")
 
     def alive(self, nodes: Iterable[int] | None = None) -> list[int]:
         everyone = range(self.coordinator) if nodes is None else nodes

@@ -10,6 +10,7 @@ import xxhash
 
 from netcdc.buffers import Bytes
 from netcdc.runtime import outputs
+from netcdc.runtime.node import Requests, by_name
 from netcdc.runtime.spool import Spool
 from netcdc.transport.mesh import Mesh
 
@@ -20,6 +21,10 @@ class Parts:
         self._mesh, self._spool = mesh, spool
         self._ends: dict[int, list[int]] = {}  # Where each block of a part ends.
         self._folder: outputs.OutputFolder | None = None
+
+    def requests(self) -> Requests:
+        """Those that wait for a disk."""
+        return by_name(self.write_part, self.open_output, self.commit_output)
 
     def store(self, function: int, blocks: Iterable[Bytes], keep: bool) -> tuple[int, int]:
         """The size and digest of the blocks."""

@@ -202,10 +202,11 @@ class Rounds:
             (first, expected), *others = by_worker.items()
             for worker, result in others:
                 if result != expected:
-                    raise CheckError(
-                        f"The reduce of function {function} gave different results on "
-                        f"{self._crew.name(first)} and {self._crew.name(worker)}. "
-                        "A reduce must be deterministic (no clock, randomness or set order)."
+                    raise self._crew.disagreement(
+                        f"The reduce of function {function} gave different results",
+                        first,
+                        worker,
+                        "A reduce must be deterministic (no clock, randomness or set order).",
                     )
             agreed.append(expected)
         return agreed

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netcdc.errors import CheckError
 from netcdc.plans.plan import Plan
 from netcdc.runtime import manifest, tasks
 from netcdc.runtime.courier import Courier, Installed, Orphaned
@@ -95,10 +94,11 @@ class Shuffle:
             for worker, report in others:
                 if report != expected:
                     function = int((manifest.entries(report) != described[:, file]).argmax())
-                    raise CheckError(
-                        f"The map of file {file} gave different values for function {function} on "
-                        f"{self.crew.name(first)} and {self.crew.name(worker)}. A map must be "
-                        "deterministic (no clock, randomness or set order), and with --shared-fs "
-                        "every host needs the same copy of the input."
+                    raise self.crew.disagreement(
+                        f"The map of file {file} gave different values for function {function}",
+                        first,
+                        worker,
+                        "A map must be deterministic (no clock, randomness or set order), and "
+                        "with --shared-fs every host needs the same copy of the input.",
                     )
         return described

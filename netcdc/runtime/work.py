@@ -12,17 +12,16 @@ from typing import Any
 
 import msgpack
 import numpy as np
-import xxhash
 
 from netcdc.buffers import as_bytes
 from netcdc.errors import CheckError
-from netcdc.jobs import calls, sources
-from netcdc.jobs.files import find_files
+from netcdc.jobs import calls
 from netcdc.jobs.job import Context, Job, Round, Setting
 from netcdc.runtime import manifest, tasks
 from netcdc.runtime.exchange import EMPTY
 from netcdc.runtime.node import Node, Requests, by_name
 from netcdc.runtime.parts import Parts
+from netcdc.runtime.reader import Reader
 from netcdc.runtime.spool import Spool
 from netcdc.transport import sockets
 from netcdc.transport.mesh import Mesh
@@ -43,14 +42,13 @@ def _yield_to_sockets() -> None:
 class Work(Node):
     _job: Job
     _setting: Setting
-    _source: sources.Source
     _round: Round
 
     def __init__(self, mesh: Mesh, spool: Spool, spill: str | None) -> None:
         super().__init__(mesh, spool)
         self._thread = tasks.Background()
         self._thread.call(_yield_to_sockets)
-        self._spill = spill
+        self._reader = Reader(self.bundles, spill)
         self._number = 0
         self._functions: Sequence[int] = ()
         self._next_files: dict[int, int] = {}
@@ -59,42 +57,21 @@ class Work(Node):
 
     def requests(self) -> Requests:
         """Those that run the job's code or wait for a disk go to one thread, in their order."""
-        parts = self._parts
-        slow = by_name(
-            self.start, self.generate, self.open_input, self.sample, self.read, self.begin,
-            self.map, self.finish, parts.write_part, parts.open_output, parts.commit_output,
-        )  # fmt: skip
+        slow = by_name(self.start, self.begin, self.map, self.finish)
+        slow |= self._reader.requests() | self._parts.requests()
         return {
             **super().requests(),
-            **by_name(self.release, self.reduce, parts.send_part),
+            **by_name(self.release, self.reduce, self._parts.send_part),
             **{name: partial(self._thread.call, method) for name, method in slow.items()},
         }
 
     def start(self, job: bytes, setting: bytes, functions: dict[int, int]) -> None:
         """`functions` gives, for each one reduced here, the file that its output joins."""
         self._job, self._setting = pickle.loads(job), pickle.loads(setting)
+        self._reader.job = self._job
         self._functions, self._next_files = list(functions), functions
         self._statics.clear()
         self._parts.blocks.clear()
-
-    def generate(self, records: int, seed: int) -> None:
-        self._source = sources.generated(self._job, records, seed)
-
-    def open_input(self, patterns: list[str], encoding: str) -> tuple[int, str]:
-        """The input's size, and a mark that is equal on workers that see the very same files."""
-        self._source = sources.open_files(self._job.reads, patterns, encoding, self._spill)
-        stats = map(os.stat, find_files(patterns))
-        identity = sorted((stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in stats)
-        return self._source.size, xxhash.xxh3_128_hexdigest(repr(identity).encode())
-
-    def sample(self, index: int, count: int) -> bytes:
-        return self._source.read(index, count).tobytes()
-
-    def read(self, bundle: str, slices: list[list[int]], count: int, origin: int | None) -> bytes:
-        """Read slices by file and index. Those with an origin are to be sent, and are described."""
-        data = {(origin or 0, file): self._source.read(index, count) for file, index in slices}
-        self.bundles[bundle].update(data)
-        return b"" if origin is None else manifest.describe(data.values())
 
     def begin(self, number: int, round: bytes) -> None:
         self._number, self._round = number, pickle.loads(round)
