@@ -1,7 +1,6 @@
 """A run in a test network: the coordinator and each worker on a host of its own."""
 
 import asyncio
-import glob
 import json
 import logging
 import os
@@ -11,15 +10,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from os.path import abspath, realpath
-from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any
 
 import cloudpickle
 
 from netcdc import errors
-from netcdc.config import Config
 from netcdc.errors import InputError, RunError
 from netcdc.lab import SWITCH, Lab, Network, open_lab
 from netcdc.lab.lab import Place
@@ -28,6 +24,7 @@ from netcdc.launch import local
 from netcdc.launch.audit import add_kernel_counts
 from netcdc.launch.conduct import OPENING
 from netcdc.launch.invitation import WORKER_ENVIRONMENT
+from netcdc.launch.lab_paths import shared_folders, with_absolute_paths
 from netcdc.report import Report
 from netcdc.runtime.greeting import Greeting
 from netcdc.runtime.progress import JOINED, Progress
@@ -52,7 +49,7 @@ class Tenant:
 
 
 async def conduct_in_lab(request: Request, progress: Callable[[Progress], None]) -> Report:
-    config, folders = _with_absolute_paths(request.config), _folders(request.config)
+    config, folders = with_absolute_paths(request.config), shared_folders(request.config)
     network = Network.from_config(config, request.choice.plan.workers)
     progress(Progress("starting the lab"))
     with ExitStack() as stack:
@@ -149,28 +146,3 @@ class _Hosted:
             greeting = greeting._replace(python=platform.python_version())
         if mismatch := greeting.mismatch():
             raise InputError(f"The lab's image {mismatch}, through NETCDC_BASE_IMAGE or --image.")
-
-
-def _with_absolute_paths(config: Config) -> Config:
-    """Workers resolve these paths themselves, and a container has another current folder."""
-    pattern = config.local_input and os.path.expanduser(config.local_input)
-    if pattern:
-        here = os.getcwd() if os.path.exists(pattern) else glob.escape(os.getcwd())
-        pattern = os.path.normpath(os.path.join(here, pattern))
-    output, spill = (
-        path and abspath(os.path.expanduser(path)) for path in (config.local_output, config.spill)
-    )
-    return replace(config, local_input=pattern, local_output=output, spill=spill)
-
-
-def _folders(config: Config) -> list[Path]:
-    """The folders that hosts with file systems of their own must share with this one."""
-    named = [*config.input, config.local_input, config.output, config.local_output, config.spill]
-    if config.job and config.job.lower().endswith(".py"):
-        named.append(config.job)
-    paths = (
-        Path(find(os.path.expanduser(name)))
-        for name in filter(None, named)
-        for find in (abspath, realpath)  # A link needs its target.
-    )
-    return sorted({next(p for p in (path, *path.parents) if p.is_dir()) for path in paths})
