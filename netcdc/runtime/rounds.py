@@ -69,6 +69,11 @@ class Rounds:
             requests = {w: {"functions": self._functions[w]} for w in self._crew.alive()}
             self.results = self._agree(await self._crew.ask_each("finish", requests))
 
+    @property
+    def mapped_input(self) -> int:
+        """The bytes of input that the workers' maps have got, each slice once."""
+        return self._shuffle.mapped_input
+
     async def keeper(self, function: int) -> int:
         """A living worker that has the function's part, reducing it again if need be."""
         while not (keepers := self._crew.alive(self._keepers[function])):

@@ -31,7 +31,7 @@ def name_workers(workers: Sequence[int]) -> str:
     return f"worker{'s' * (len(workers) > 1)} {', '.join(map(str, workers))}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shuffle:
     crew: Crew
     courier: Courier
@@ -39,6 +39,7 @@ class Shuffle:
     plan: Plan
     route: Installed
     staged: bool
+    mapped_input: int = 0  # The bytes of input that the maps have got, each slice once.
 
     async def run(
         self, waves: Sequence[Wave], window: int, advance: Callable[[], None]
@@ -82,16 +83,17 @@ class Shuffle:
             for worker in self.plan.files[file]:
                 jobs.setdefault(worker, []).append((file, partition))
         requests = {w: {"source": wave.source, "target": bundle, "slices": jobs[w]} for w in jobs}
-        reports: dict[int, dict[int, bytes]] = {file: {} for file in wave.slices}
+        reports: dict[int, dict[int, tuple[bytes, int]]] = {file: {} for file in wave.slices}
         for worker, answer in (await self.crew.ask_each("map", requests)).items():
             for (file, _), report in zip(jobs[worker], answer, strict=True):
                 reports[file][worker] = report
         described = manifest.blank(len(self.plan.functions), len(self.plan.files))
         for file, by_worker in reports.items():
             self.require(f"File {file}", self.plan.files[file])
-            (first, expected), *others = by_worker.items()
+            (first, (expected, size)), *others = by_worker.items()
+            self.mapped_input += size
             described[:, file] = manifest.entries(expected)
-            for worker, report in others:
+            for worker, (report, _) in others:
                 if report != expected:
                     function = int((manifest.entries(report) != described[:, file]).argmax())
                     raise self.crew.disagreement(

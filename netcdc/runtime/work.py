@@ -84,8 +84,13 @@ class Work(Node):
                     self._statics[partition][name] = self.spool.hold(as_bytes(value))
         self.bundles[STATIC].clear()
 
-    def map(self, source: str, target: str, slices: list[tuple[int, int | None]]) -> list[bytes]:
-        """Map a slice of each file: input, or the block of a partition. Describes their IVs."""
+    def map(
+        self, source: str, target: str, slices: list[tuple[int, int | None]]
+    ) -> list[tuple[bytes, int]]:
+        """Map a slice of each file: input, or the block of a partition.
+
+        Answers for each with a description of its IVs, and the bytes of input that it had.
+        """
         described, inputs, values = [], self.bundles[source], self.bundles[target]
         for file, partition in slices:
             with self.meter.timing("map"):
@@ -94,9 +99,9 @@ class Work(Node):
                     whole = found[0] if len(found) == 1 else np.concatenate([EMPTY, *found])
                     data = self._job.reads.parse(whole)
                 else:
-                    data = inputs.get((partition, file), EMPTY)
+                    whole, data = EMPTY, inputs.get((partition, file), EMPTY)
                 buffers = calls.call_map(self._round, data, self._context(partition))
-                described.append(manifest.describe(buffers))
+                described.append((manifest.describe(buffers), len(whole)))
                 for function in self._functions:
                     buffers[function] = self.spool.hold(buffers[function])
                 values.update({(function, file): iv for function, iv in enumerate(buffers)})
