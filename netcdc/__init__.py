@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from netcdc.jobs.arrays import pack_arrays, unpack_arrays
     from netcdc.jobs.formats import Array, Band, Lines, Records, Rows
     from netcdc.jobs.job import Context, Job, Round, Setting
-    from netcdc.jobs.keyvalue import Stage, chain, keyvalue
-    from netcdc.jobs.pairs import StageContext
+    from netcdc.jobs.keyvalue import Stage, StageContext, chain, keyvalue
     from netcdc.plans.files import read_plan, write_plan
     from netcdc.plans.measures import load, lower_bound
     from netcdc.plans.plan import Plan, Term, Transmission
@@ -41,8 +40,7 @@ _MODULES = {
     "jobs.arrays": "pack_arrays unpack_arrays",
     "jobs.formats": "Array Band Lines Records Rows",
     "jobs.job": "Context Job Round Setting",
-    "jobs.keyvalue": "Stage chain keyvalue",
-    "jobs.pairs": "StageContext",
+    "jobs.keyvalue": "Stage StageContext chain keyvalue",
     "plans.files": "read_plan write_plan",
     "plans.measures": "load lower_bound",
     "plans.plan": "Plan Term Transmission",

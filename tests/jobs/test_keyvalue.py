@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 
 from jobs.running import run
 from netcdc.errors import InputError, JobError
-from netcdc.jobs import codec
-from netcdc.jobs.groups import ManyValues
-from netcdc.jobs.jsonlines import pairs_as_lines
-from netcdc.jobs.keyvalue import Stage, chain, keyvalue
+from netcdc.jobs.keyvalue import Stage, chain, codec, keyvalue
+from netcdc.jobs.keyvalue.groups import ManyValues
+from netcdc.jobs.keyvalue.output import pairs_as_lines
 from references import read_pairs
 
 atoms = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=3)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from netcdc.errors import InputError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Array, Lines, Records, Rows
-from netcdc.jobs.pages import even_table
+from netcdc.jobs.keyvalue.pages import even_table
 from netcdc.jobs.sources import extents, generated, open_files
 from references import split_records
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from netcdc.buffers import Bytes
-from netcdc.jobs import codec, pages
 from netcdc.jobs.formats import Lines
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
+from netcdc.jobs.keyvalue import codec, pages
 from netcdc.jobs.noise import random_shares
 
 _STEP = 1 << 16  # Characters split at once. A list of words is ten times the size of its text.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
-from netcdc.jobs import codec
-from netcdc.jobs.pages import OBJECT_GROWTH
+from netcdc.jobs.keyvalue import codec
+from netcdc.jobs.keyvalue.pages import OBJECT_GROWTH
 
 _Span = tuple[memoryview, int]  # Encoded values, and how many.
 

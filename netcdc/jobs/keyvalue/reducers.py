@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from netcdc.buffers import Bytes
-from netcdc.jobs import codec, pages
-from netcdc.jobs.groups import decode_groups
 from netcdc.jobs.job import Context
-from netcdc.jobs.jsonlines import pairs_as_lines
-from netcdc.jobs.pairs import (
+from netcdc.jobs.keyvalue import codec, pages
+from netcdc.jobs.keyvalue.groups import decode_groups
+from netcdc.jobs.keyvalue.output import pairs_as_lines
+from netcdc.jobs.keyvalue.pairs import (
     BATCH,
     STATIC,
     Call,

@@ -8,12 +8,19 @@ from functools import partial
 from typing import Any
 
 from netcdc.errors import InputError, JobError
-from netcdc.jobs import codec, pages, params
+from netcdc.jobs import params
 from netcdc.jobs.formats import Format, Lines, Rows
 from netcdc.jobs.job import Job, Round, Rounds, Setting
-from netcdc.jobs.mappers import Groups, collecting_seldom, map_block, map_records, records_of
-from netcdc.jobs.pairs import Call, Pairs, StageContext
-from netcdc.jobs.reducers import reduce_pieces, write_lines
+from netcdc.jobs.keyvalue import codec, pages
+from netcdc.jobs.keyvalue.mappers import (
+    Groups,
+    collecting_seldom,
+    map_block,
+    map_records,
+    records_of,
+)
+from netcdc.jobs.keyvalue.pairs import Call, Pairs, StageContext
+from netcdc.jobs.keyvalue.reducers import reduce_pieces, write_lines
 
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
 # The mapper runs on the sample before any worker starts. These many pairs balance to about 1%.

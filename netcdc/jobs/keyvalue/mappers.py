@@ -9,10 +9,17 @@ from functools import partial
 from typing import Any
 
 from netcdc.buffers import Bytes
-from netcdc.jobs import codec, pages
-from netcdc.jobs.groups import encode_groups, encode_singles
 from netcdc.jobs.job import Context
-from netcdc.jobs.pairs import Call, Pairs, StageContext, blame, naming_the_key, static_pages
+from netcdc.jobs.keyvalue import codec, pages
+from netcdc.jobs.keyvalue.groups import encode_groups, encode_singles
+from netcdc.jobs.keyvalue.pairs import (
+    Call,
+    Pairs,
+    StageContext,
+    blame,
+    naming_the_key,
+    static_pages,
+)
 
 Groups = dict[Any, list[Any]]
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from netcdc.jobs import codec, pages
 from netcdc.jobs.job import Context
+from netcdc.jobs.keyvalue import codec, pages
 
 Pairs = Callable[..., Iterable[tuple[Any, Any]] | None]
 

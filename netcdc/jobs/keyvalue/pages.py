@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from netcdc.buffers import Bytes
-from netcdc.jobs import codec
 from netcdc.jobs.arrays import order_of_small
 from netcdc.jobs.job import SAMPLE_BYTES
+from netcdc.jobs.keyvalue import codec
 
 Table = Sequence[int]  # The function of each bucket.
 
