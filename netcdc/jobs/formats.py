@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
 from netcdc.jobs.arrays import pack_arrays, unpack_arrays
+from netcdc.jobs.rows import rows_as_json
 
 
 class Format(ABC):
     @abstractmethod
     def parse(self, data: Bytes) -> Any:
         """What the first map gets for a slice."""
+
+    def convert(self, path: str, lines: Iterator[str]) -> Iterator[str] | None:
+        """The text that travels for one text file, or None if its lines travel as they are.
+
+        `lines` keep their own ends: LF, CRLF, CR, or none on the last. Each piece of the result is
+        whole lines that end in LF. Bad content is an InputError that names `path`.
+        """
+        return None
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,11 @@ class Rows(Format):
 
     header: bool = True
     delimiter: str | None = None  # By default a comma, semicolon or tab, as the first row has it.
+    # Whether a field may be in quotes. By default it may, but between tabs not across lines.
+    quoting: bool | None = None
+
+    def convert(self, path: str, lines: Iterator[str]) -> Iterator[str]:
+        return rows_as_json(path, lines, self.header, self.delimiter, self.quoting)
 
     def parse(self, data: Bytes) -> list[Any]:
         rows: list[Any] = json.loads(b"[%b]" % data[:-1].tobytes().replace(b"\n", b","))

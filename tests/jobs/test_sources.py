@@ -178,7 +178,23 @@ def test_csv_with_quoted_newlines(tmp_path, delimiter):
         writer = csv.DictWriter(file, ["id", "text"], delimiter=delimiter)
         writer.writeheader()
         writer.writerows(table)
-    assert rows(tmp_path, (tmp_path / "w").read_bytes()) == sorted(table, key=str)
+    format = Rows(quoting=True if delimiter == "\t" else None)
+    assert rows(tmp_path, (tmp_path / "w").read_bytes(), format) == sorted(table, key=str)
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r", "\n"])
+def test_a_line_end_inside_a_field_is_kept(tmp_path, end):
+    data = f'id,note\r\n1,"two{end}lines"\r\n'.encode()
+    assert rows(tmp_path, data) == [{"id": "1", "note": f"two{end}lines"}]
+
+
+@pytest.mark.parametrize("notes", [['"open', "b", 'close"', "d"], ['"Go" again'], ['"open', "b"]])
+def test_stray_quotes_in_tsv_never_merge_rows(tmp_path, notes):
+    table = [{"id": str(number), "note": note} for number, note in enumerate(notes)]
+    data = ("id\tnote\n" + "".join(f"{row['id']}\t{row['note']}\n" for row in table)).encode()
+    with pytest.raises(InputError, match=r"t\.csv, line 2: .*quoting=False"):
+        rows(tmp_path, data)
+    assert rows(tmp_path, data, Rows(quoting=False)) == table
 
 
 def test_csv_as_spreadsheets_save_it(tmp_path):
@@ -191,7 +207,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b'a,b\n1,"2\n3,4\n', "line 3: unexpected end"),
+        (b'a,b\n1,"2\n3,4\n', "line 2: unexpected end"),
         (b"a,b\n1,2\n3\n", "line 3: the header has 2 fields"),
         (b"Title,,\na,b,c\n", "line 2: field 2 has no name"),
         (b"a,a\n1,2\n", "repeats a name"),

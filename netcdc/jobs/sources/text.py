@@ -13,10 +13,9 @@ from typing import IO, Any
 from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import InputError
 from netcdc.jobs.files import CHUNK, open_input
-from netcdc.jobs.formats import Format, Rows
+from netcdc.jobs.formats import Format
 from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.sources.extents import Extents, is_worth_mapping
-from netcdc.jobs.sources.rows import rows_as_json
 from netcdc.jobs.sources.source import BLOCKS_PER_SLICE, DealtFiles, Source
 
 # Finding a block's lines costs microseconds, so a small slice has fewer blocks.
@@ -30,11 +29,13 @@ def open_text(paths: list[str], format: Format, encoding: str, extents: Extents)
     is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
     for path in paths:
         with open_input(path) as file, _decoding(path, file, encoding) as text:
-            pieces = text if isinstance(format, Rows) else iter(partial(text.read, CHUNK), "")
-            pieces = _checked(path, encoding, pieces)
-            if isinstance(format, Rows):
-                extents.add_copy(map(str.encode, rows_as_json(path, _unmarked(pieces), format)))
-            elif is_utf8 and is_worth_mapping(file):
+            if type(format).convert is not Format.convert:
+                text.reconfigure(newline="")
+                converted = format.convert(path, _unmarked(_checked(path, encoding, text)))
+                extents.add_copy(map(str.encode, converted or ()))
+                continue
+            pieces = _checked(path, encoding, iter(partial(text.read, CHUNK), ""))
+            if is_utf8 and is_worth_mapping(file):
                 deque(pieces, maxlen=0)  # Bad bytes stop the run before it starts.
                 file.seek(0)
                 mark = codecs.BOM_UTF8
@@ -45,7 +46,7 @@ def open_text(paths: list[str], format: Format, encoding: str, extents: Extents)
 
 
 @contextmanager
-def _decoding(path: str, file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
+def _decoding(path: str, file: IO[bytes], encoding: str) -> Iterator[io.TextIOWrapper]:
     with io.TextIOWrapper(file, encoding) as text:
         try:
             yield text
