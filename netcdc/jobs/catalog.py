@@ -1,8 +1,6 @@
 """Finding a job: by a built-in name, in a file, or among Python objects."""
 
 import importlib
-import linecache
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +13,7 @@ from netcdc.jobs import shipping
 from netcdc.jobs.calls import describe
 from netcdc.jobs.job import Job
 from netcdc.jobs.keyvalue import keyvalue
+from netcdc.usercode.script import Script
 
 BUILT_IN = ("terasort", "wordcount", "pagerank", "fft2")
 
@@ -29,11 +28,13 @@ def find_job(job: object) -> Job:
     """The job for a built-in name, a .py path, a Job, or a module, mapping or namespace."""
     if isinstance(job, str) and job.lower() in BUILT_IN:
         return _built_in(job.lower())
+    script = None
     if isinstance(job, str | Path):
         path = Path(job).expanduser()
         if path.suffix.lower() != ".py":
             raise unknown("job", str(job), (*BUILT_IN, "FILE.py"))
-        found = _defined_by(_run_file(path), path.stem, f"The job file {path}")
+        script = Script(path)
+        found = _defined_by(_run_file(path, script), path.stem, f"The job file {path}")
     elif isinstance(job, Job):
         found = job
     else:
@@ -41,8 +42,11 @@ def find_job(job: object) -> Job:
         found = _defined_by(names, getattr(job, "__name__", "job"), "The job")
     # Only rounds must travel, and the Driver reports one that cannot.
     with suppress(Exception):
-        return replace(found, listing=shipping.prepare(found) or found.listing)
-    return found
+        found = replace(found, listing=shipping.prepare(found) or found.listing)
+    # A sweep knows a job by its listing, and a helper's constants are in no function's lines.
+    digests = script.digests if script else {}
+    helpers = {(file, b"", 0): (file, digest) for file, digest in digests.items()}
+    return replace(found, listing={**found.listing, **helpers})
 
 
 def _built_in(name: str) -> Job:
@@ -50,25 +54,13 @@ def _built_in(name: str) -> Job:
     return job
 
 
-def _run_file(path: Path) -> dict[str, Any]:
-    source, file = read_text(path, "job file"), str(path.absolute())
-    linecache.checkcache(file)
-    # No module has this name, so cloudpickle sends the file's functions and classes by value.
-    # Dataclasses look their module up as they are made, so it exists while the file runs.
-    module = type(sys)("__netcdc_job__")
-    module.__file__ = file
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, folder := str(path.absolute().parent))
+def _run_file(path: Path, script: Script) -> dict[str, Any]:
     try:
-        exec(compile(source, file, "exec"), vars(module))
+        return script.run(read_text(path, "job file"), "__netcdc_job__")
     except NetcdcError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"The job file {path} did not load:\n{describe(error, {})}") from None
-    finally:
-        sys.path.remove(folder)
-        sys.modules.pop(module.__name__, None)
-    return vars(module)
 
 
 def _defined_by(names: Mapping[str, Any], name: str, subject: str) -> Job:

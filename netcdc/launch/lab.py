@@ -13,10 +13,9 @@ from functools import partial
 from subprocess import PIPE, Popen
 from typing import Any
 
-import cloudpickle
-
 from netcdc import errors
 from netcdc.errors import InputError, RunError
+from netcdc.jobs import shipping
 from netcdc.lab import SWITCH, Lab, Network, open_lab
 from netcdc.lab.lab import Place
 from netcdc.lab.netns import NetnsLab
@@ -115,7 +114,7 @@ class _Hosted:
         self._ships_code = not request.config.job
         job = request.job if self._ships_code else None
         fields = request.config, job, request.choice, request.planning_seconds, request.began
-        await in_background(partial(local.send, self._process, token + cloudpickle.dumps(fields)))
+        await in_background(partial(local.send, self._process, token + shipping.dumps(fields)))
 
     async def follow(self, until: Callable[[str], bool]) -> None:
         while not until(Progress(*await self._next("progress")).phase):

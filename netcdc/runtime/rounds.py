@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import cloudpickle
 import msgpack
 
 from netcdc.config import Config
 from netcdc.errors import CheckError
+from netcdc.jobs import shipping
 from netcdc.jobs.calls import Driver
 from netcdc.jobs.job import Job, Round, Setting
 from netcdc.plans.handover import next_file
@@ -93,7 +93,7 @@ class Rounds:
         crew, plan = self._crew, self._plan
         # The generator of rounds stays here; it may hold anything.
         shipped = replace(job, rounds=iter)  # type: ignore[arg-type]
-        common = {"job": cloudpickle.dumps(shipped), "setting": cloudpickle.dumps(setting)}
+        common = {"job": shipping.dumps(shipped), "setting": shipping.dumps(setting)}
         await crew.ask_each("start", {
             w: common | {"functions": {q: next_file(plan, q) for q in self._functions[w]}}
             for w in crew.alive()
@@ -152,7 +152,7 @@ class Rounds:
     ) -> None:
         crew, began = self._crew, time.monotonic()
         label = f"round {number + 1}: " if number or not round.last else ""
-        crew.tell_all("begin", number=number, round=cloudpickle.dumps(round))
+        crew.tell_all("begin", number=number, round=shipping.dumps(round))
         self._ledger.begin_round(round.name)
         advance = self._stepper(f"{label}map and shuffle", len(waves))
         self._made = await self._shuffle.run(waves, window, advance)

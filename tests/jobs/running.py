@@ -4,10 +4,10 @@ import pickle
 from dataclasses import dataclass, replace
 from functools import partial
 
-import cloudpickle
 import numpy as np
 
 from netcdc.buffers import as_bytes
+from netcdc.jobs import shipping
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.job import Setting
 from netcdc.jobs.reference import run_locally
@@ -52,7 +52,7 @@ def run(job, input, *, size=7, waves=1, params=None, rounds=None, memory=1 << 28
             except StopIteration:
                 return
             SIZES.append([])
-            round = pickle.loads(cloudpickle.dumps(round))
+            round = pickle.loads(shipping.dumps(round))
             notes = yield replace(round, map=_StaysHere(_measured, round.map))
 
     SIZES.clear()

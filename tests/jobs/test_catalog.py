@@ -1,15 +1,14 @@
 import subprocess
 import sys
-import threading
 from types import SimpleNamespace
 
-import cloudpickle
 import numpy as np
 import pytest
 
 from jobs.running import run
 from netcdc.buffers import as_bytes
 from netcdc.errors import InputError, JobError
+from netcdc.jobs import shipping
 from netcdc.jobs.calls import Driver
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Lines
@@ -47,7 +46,7 @@ def test_a_job_file_and_its_helper_travel_with_their_source_lines(tmp_path):
         "def reducer(key, values):\n"
         "    yield key, 0\n"
     )
-    sent = cloudpickle.dumps(
+    sent = shipping.dumps(
         (Driver(find_job(tmp_path / "job.py"), NOTHING, SETTING).first(), SETTING)
     )
     for file in tmp_path.glob("*.py"):
@@ -134,7 +133,7 @@ def test_an_option_that_the_job_would_ignore(tmp_path, option):
         ([Round(one_buffer, lambda pieces, _: pieces[0].fill(1))], "read-only"),
         ([Round(one_buffer, lambda _, c: setattr(c, "note", {1}) or [])], "note of type set"),
         ([Round(one_buffer, same, last=True)] * 2, "after one with last=True"),
-        ([Round(one_buffer, same, threading.Lock())], "cannot be sent.*lock"),
+        ([Round(one_buffer, same, (n for n in ()))], "cannot be sent.*generator"),
     ],
 )
 def test_faults_in_a_block_job(rounds, message):
