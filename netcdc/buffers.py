@@ -18,6 +18,12 @@ def as_bytes(buffer: Buffer) -> Bytes:
     return np.frombuffer(buffer, np.uint8)
 
 
+def read_only(data: Bytes) -> Bytes:
+    view = data.view()
+    view.flags.writeable = False
+    return view
+
+
 def digest(buffers: Iterable[Bytes]) -> int:
     """A 64-bit digest of the concatenation. It catches accidents; sealing stops forgeries."""
     state = xxhash.xxh3_64()

@@ -13,10 +13,18 @@ _ALIGNMENT = 8
 _LENGTH_BYTES = 4
 
 
+def refuse_mask(array: object) -> None:
+    # np.ma takes long to import, and only a subclass can be a masked array.
+    is_subclass = isinstance(array, np.ndarray) and type(array) is not np.ndarray
+    if is_subclass and isinstance(array, np.ma.MaskedArray):
+        raise TypeError("A masked array would lose its mask. Send its .data and .mask, or fill it.")
+
+
 def pack_arrays(*arrays: ArrayLike) -> Bytes:
     """One buffer that `unpack_arrays` turns back into these arrays."""
     plain = [np.asarray(array) for array in arrays]
-    for array in plain:
+    for given, array in zip(arrays, plain, strict=True):
+        refuse_mask(given)
         if array.dtype.hasobject or array.dtype.names:
             raise TypeError(f"An array of dtype {array.dtype} cannot be encoded.")
     header = msgpack.packb([(array.dtype.str, array.shape) for array in plain])

@@ -1,18 +1,22 @@
 """The one place that calls a job's code, for workers and for the reference runner alike."""
 
 import traceback
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import msgpack
 import numpy as np
 
-from netcdc.buffers import Buffer, Bytes, as_bytes
+from netcdc.buffers import Buffer, Bytes, as_bytes, read_only
 from netcdc.errors import InputError, JobError, NetcdcError, unknown
 from netcdc.jobs import shipping
+from netcdc.jobs.arrays import refuse_mask
+from netcdc.jobs.formats import Band
 from netcdc.jobs.job import Context, Job, Listing, Round, Setting
 
 _MAX_FRAMES = 30
@@ -43,29 +47,69 @@ def describe(error: BaseException, listing: Listing) -> str:
 
 
 def _flat(buffer: Buffer) -> Bytes:
+    """A view of a job's buffer. It is read-only, which tells whoever keeps it to make a copy."""
     if not isinstance(buffer, _BUFFERS):
         raise TypeError(f"Expected bytes or a numpy array, not {type(buffer).__name__}.")
-    if isinstance(buffer, np.ndarray) and buffer.dtype.hasobject:
-        raise TypeError(f"An array of dtype {buffer.dtype} cannot be encoded.")
-    return as_bytes(buffer)
+    if isinstance(buffer, np.ndarray):
+        refuse_mask(buffer)
+        if buffer.dtype.hasobject:
+            raise TypeError(f"An array of dtype {buffer.dtype} cannot be encoded.")
+    return read_only(as_bytes(buffer))
 
 
-def _read_only(data: Bytes) -> Bytes:
-    """A buffer may be in a sum that is still to be sent, so a job must not write to it."""
-    view = data.view()
-    view.flags.writeable = False
-    return view
+def new_context(
+    setting: Setting,
+    round: Round,
+    partition: int | None = None,
+    sources: Sequence[int] = (),
+    static: Mapping[str, Bytes] = {},
+    hold: Callable[[Bytes], Bytes] = np.copy,
+) -> Context:
+    """A context through which a call can change nothing that the worker's other calls see."""
+    params, shared = deepcopy((setting.params, round.shared))
+    return Context(
+        replace(setting, params=params),
+        shared,
+        partition,
+        list(sources),
+        {name: read_only(buffer) for name, buffer in static.items()},
+        hold=lambda buffer: read_only(hold(_flat(buffer))),
+    )
+
+
+def map_batches(
+    round: Round,
+    data: Any,
+    context: Context,
+    keep: Callable[[int, Bytes], Bytes] = lambda function, buffer: buffer.copy(),
+) -> Iterator[list[Bytes]]:
+    """The map's batches. `keep` must copy each function's buffer, which the job may use again."""
+    with running("map", round.listing):
+        made: Iterator[Any] = iter(round.map(_writable(data), context))
+        first = list(islice(made, 1))
+        is_several = bool(first) and isinstance(first[0], list | tuple)
+        made = chain([first.pop()] if first else [], made)
+        for batch in made if is_several else [made]:
+            buffers = [keep(function, _flat(buffer)) for function, buffer in enumerate(batch)]
+            if len(buffers) != (functions := context.setting.functions):
+                raise ValueError(
+                    f"A map must return one buffer for each of the {functions} functions "
+                    f"(context.setting.functions), not {len(buffers)}."
+                )
+            yield buffers
 
 
 def call_map(round: Round, data: Any, context: Context) -> list[Bytes]:
-    with running("map", round.listing):
-        buffers = [_flat(buffer) for buffer in round.map(data, context)]
-        if len(buffers) != (functions := context.setting.functions):
-            raise ValueError(
-                f"A map must return one buffer for each of the {functions} functions "
-                f"(context.setting.functions), not {len(buffers)}."
-            )
-    return buffers
+    """The buffers of a map that makes one batch."""
+    [batch] = map_batches(round, data, context)
+    return batch
+
+
+def _writable(data: Any) -> Any:
+    """A map may change its data, whether that came from memory or from a file."""
+    if isinstance(data, Band):
+        return replace(data, rows=_writable(data.rows))
+    return data.copy() if isinstance(data, np.ndarray) and not data.flags.writeable else data
 
 
 def _blocks(
@@ -76,14 +120,18 @@ def _blocks(
     context: Context,
 ) -> Iterator[Bytes]:
     with running(what, round.listing):
-        blocks = function([_read_only(buffer) for buffer in buffers], context)
+        # A buffer may be in a sum that is still to be sent, so a job must not write to it.
+        blocks = function([read_only(buffer) for buffer in buffers], context)
         if blocks is None or isinstance(blocks, _BUFFERS):
             raise TypeError(f"A {what} must yield its blocks, or return a list of them.")
         yield from map(_flat, blocks)
 
 
 def call_reduce(round: Round, pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
-    """The function's blocks. Once they are exhausted, `context` has its static and its note."""
+    """The function's blocks, each of which the job may overwrite once the next is asked for.
+
+    When they are exhausted, `context` has its static and its note.
+    """
     before = dict(context.static)
     yield from _blocks("reduce", round.reduce, round, pieces, context)
     with running("reduce", round.listing):
@@ -126,7 +174,9 @@ class Driver:
         self._job = job
         self._ended = False
         with running("rounds", job.listing):
-            self._rounds = job.rounds(job.reads.parse(sample), setting)
+            # Copies, since a restart or a check begins with the same sample and parameters.
+            own = replace(setting, params=deepcopy(setting.params))
+            self._rounds = job.rounds(job.reads.parse(sample.copy()), own)
             if not isinstance(self._rounds, Generator):
                 raise TypeError("It must be a generator that yields Round objects.")
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from typing import Any
 
-from netcdc.buffers import Buffer, Bytes
+from netcdc.buffers import Buffer, Bytes, as_bytes, read_only
 from netcdc.jobs.formats import Format
 
 SAMPLE_BYTES = 1 << 20  # Of text and arrays.
@@ -29,6 +29,8 @@ class Setting:
     params: Mapping[str, Any]
     rounds: int | None  # The value of --rounds.
     memory: int  # Bytes that one call may use for its own work.
+    # Where `rounds` keeps what it could not measure alike again. A restart or a check finds it.
+    measured: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Context:
     """What one call of `map`, `reduce` or `finish` knows, and what a reduce leaves behind."""
 
     setting: Setting
-    shared: Any = None  # The round's shared value.
+    shared: Any = None  # This call's own copy of the round's shared value.
     # In a reduce, its function. In a map, the function that made the block; None for input.
     partition: int | None = None
     # In a reduce after the first round, the partition that each piece was mapped from.
@@ -46,18 +48,23 @@ class Context:
     static: dict[str, Any] = field(default_factory=dict)
     # A small msgpack value that a reduce hands to the coordinator.
     note: Any = None
+    # Gives a copy of a buffer, as flat read-only bytes that lie on disk if memory is short.
+    hold: Callable[[Buffer], Bytes] = lambda buffer: read_only(as_bytes(buffer).copy())
 
 
 @dataclass(frozen=True)
 class Round:
     """One map, shuffle and reduce.
 
-    `map(data, context)` returns one buffer for each function. `reduce(pieces, context)` gets its
+    `map(data, context)` returns a batch: a list with one buffer for each function. Or it yields
+    several, if they would not fit in memory together. `reduce(pieces, context)` gets its
     function's buffers as flat, read-only bytes in a fixed order, and yields blocks. Pieces may be
     mapped from disk, so a reduce that walks through them needs little memory.
+
+    Each buffer is copied before the job's code goes on, so the job may use it again.
     """
 
-    map: Callable[[Any, Context], Sequence[Buffer]]
+    map: Callable[[Any, Context], Iterable[Buffer] | Iterable[Sequence[Buffer]]]
     reduce: Callable[[Sequence[Bytes], Context], Iterable[Buffer]]
     shared: Any = None  # A small value for every call of this round.
     name: str = ""

@@ -1,10 +1,12 @@
 """A whole job in one process, with no plan and no network: what a run must equal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from netcdc.buffers import Bytes
-from netcdc.jobs.calls import Driver, call_finish, call_map, call_reduce
+from netcdc.jobs.calls import Driver, call_finish, call_reduce, map_batches, new_context
 from netcdc.jobs.job import Context, Job, Setting
 
 
@@ -13,26 +15,28 @@ def run_locally(
     setting: Setting,
     slices: Sequence[Callable[[], Bytes]],
     sample: Bytes,
-    hold: Callable[[Bytes], Bytes] = lambda buffer: buffer,
+    hold: Callable[[Bytes], Bytes] = np.copy,
 ) -> list[list[Bytes]]:
-    """Each function's finished blocks. Every buffer that is kept passes through `hold`."""
+    """Each function's finished blocks. `hold` makes a copy of every buffer that is kept."""
     functions = range(setting.functions)
     statics: list[dict[str, Any]] = [{} for _ in functions]
     driver = Driver(job, sample, setting)
     round = driver.first()
 
-    def context(partition: int, sources: Sequence[int] = ()) -> Context:
-        return Context(setting, round.shared, partition, sources, dict(statics[partition]))
+    def context(partition: int | None, sources: Sequence[int] = ()) -> Context:
+        static = {} if partition is None else statics[partition]
+        return new_context(setting, round, partition, sources, static, hold)
 
-    def mapped(data: Any, context: Context) -> list[Bytes]:
-        return [hold(value) for value in call_map(round, data, context)]
+    def mapped(data: Any, partition: int | None) -> Iterator[list[Bytes]]:
+        return map_batches(round, data, context(partition), lambda _, buffer: hold(buffer))
 
-    values = [mapped(job.reads.parse(read()), Context(setting, round.shared)) for read in slices]
+    values = [batch for read in slices for batch in mapped(job.reads.parse(read()), None)]
     sources: list[int] = []
     while True:
         blocks, notes = [], []
-        for function, static in enumerate(statics):
+        for function in functions:
             reducing = context(function, sources)
+            static = dict(reducing.static)
             pieces = [row[function] for row in values]
             blocks.append([hold(block) for block in call_reduce(round, pieces, reducing)])
             notes.append(reducing.note)
@@ -44,8 +48,11 @@ def run_locally(
         if following is None:
             break
         round = following
-        sources = [partition for partition in functions for _ in blocks[partition]]
-        values = [mapped(block, context(p)) for p in functions for block in blocks[p]]
+        values, sources = [], []
+        for partition in functions:
+            batches = [batch for block in blocks[partition] for batch in mapped(block, partition)]
+            values += batches
+            sources += [partition] * len(batches)
     if round.finish is None:
         return blocks
     return [[hold(part) for part in call_finish(round, blocks[p], context(p))] for p in functions]

@@ -10,14 +10,14 @@ from netcdc.runtime.courier import Courier, Installed
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.manifest import Manifest
 from netcdc.runtime.shuffle import Wave
-from netcdc.runtime.work import STATIC, blocks_bundle
+from netcdc.runtime.work import blocks_bundle, static_bundle
 from netcdc.transport.tally import PLACEMENT
 
 _BUNDLES_AT_ONCE = 3
 
 
 class Piece(NamedTuple):
-    """Where a reduce finds the IV of one block."""
+    """Where a reduce finds the IVs of one block."""
 
     partition: int
     wave: int
@@ -39,7 +39,7 @@ class Handover:
         depth = max(map(len, blocks))
         if self.moves:
             route = self._route = self._route or await self._courier.install(self.moves, PLACEMENT)
-            bundles = [(STATIC, static, 0)]
+            bundles = [(static_bundle(n), static, n) for n in range(max(map(len, static)))]
             bundles += [(blocks_bundle(round, index), blocks, index) for index in range(depth)]
             with self._ledger.placing():
                 await tasks.in_window(

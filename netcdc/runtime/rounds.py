@@ -13,6 +13,7 @@ from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.jobs import shipping
 from netcdc.jobs.calls import Driver
+from netcdc.jobs.expansion import expansion
 from netcdc.jobs.job import Job, Round, Setting
 from netcdc.plans.handover import next_file
 from netcdc.plans.plan import Plan
@@ -23,7 +24,8 @@ from netcdc.runtime.handover import Handover, Piece
 from netcdc.runtime.inputs import Input
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.progress import Progress
-from netcdc.runtime.shuffle import IV_BUNDLES, Shuffle, Wave, iv_bundle
+from netcdc.runtime.shuffle import Shuffle, Wave
+from netcdc.runtime.work import IV_BUNDLES, iv_bundle
 
 
 class Reduced(NamedTuple):
@@ -64,7 +66,7 @@ class Rounds:
         await self._prepare(job, setting, input, account)
         # Always the same thread: the generator may hold something that is bound to one.
         with closing(tasks.Background()) as thread:
-            last = await self._iterate(job, Driver(job, input.sample, setting), thread, input)
+            last = await self._iterate(job, setting, thread, input)
         if last.finish:
             requests = {w: {"functions": self._functions[w]} for w in self._crew.alive()}
             self.results = self._agree(await self._crew.ask_each("finish", requests))
@@ -104,11 +106,15 @@ class Rounds:
         await crew.ask_everyone("probe")
 
     async def _iterate(
-        self, job: Job, driver: Driver, thread: tasks.Background, input: Input
+        self, job: Job, setting: Setting, thread: tasks.Background, input: Input
     ) -> Round:
         """Returns the last round."""
+        driver = Driver(job, input.sample, setting)
         round = await thread.call(driver.first)
-        self.waves = sizing.size_waves(input.size, self._plan, self._config, job.combines)
+        measure = partial(expansion, job, round, input.sample, setting)
+        self.waves = await thread.call(
+            sizing.size_waves, input.size, self._plan, self._config, job, measure
+        )
         waves, window = await self._place(input), self.waves.window
         sources: list[Piece] = []  # None in the first round, which maps input.
         number = 0
@@ -147,7 +153,7 @@ class Rounds:
         number: int,
         round: Round,
         waves: Sequence[Wave],
-        window: int,
+        window: sizing.Window,
         sources: Sequence[Piece],
     ) -> None:
         crew, began = self._crew, time.monotonic()
@@ -155,14 +161,20 @@ class Rounds:
         crew.tell_all("begin", number=number, round=shipping.dumps(round))
         self._ledger.begin_round(round.name)
         advance = self._stepper(f"{label}map and shuffle", len(waves))
-        self._made = await self._shuffle.run(waves, window, advance)
+        shuffled = await self._shuffle.run(waves, window, advance)
+        self._made = shuffled.made
 
         self._stepper(f"{label}reduce", 1)
         files = range(len(self._plan.files))
         first_round = [Piece(0, wave, file) for wave in range(len(waves)) for file in files]
+        pieces = [
+            (partition, iv_bundle(wave, batch), file)
+            for partition, wave, file in sources or first_round
+            for batch in range(shuffled.batches[wave, file])
+        ]
         self._pieces = {
-            "order": [(iv_bundle(wave), file) for _, wave, file in sources or first_round],
-            "sources": [partition for partition, _, _ in sources],
+            "order": [(bundle, file) for _, bundle, file in pieces],
+            "sources": [partition for partition, _, _ in pieces] if sources else [],
             "moves": bool(self._handover.moves),
         }
         self._keepers = self._choose_keepers(round)

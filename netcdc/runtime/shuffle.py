@@ -1,8 +1,13 @@
-"""One round's map and shuffle, a wave at a time."""
+"""One round's map and shuffle, a wave at a time.
+
+A map that expands gives its output in several batches, and the whole plan runs once for each.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +17,10 @@ from netcdc.runtime.courier import Courier, Installed, Orphaned
 from netcdc.runtime.crew import Crew
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.manifest import Manifest
+from netcdc.runtime.sizing import Window
+from netcdc.runtime.work import iv_bundle
 
-IV_BUNDLES = "iv/"
+_HEAVY_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,10 @@ class Wave:
     place: Callable[[], Awaitable[None]] | None = None  # Fills the bundle, if it is not full yet.
 
 
-def iv_bundle(wave: int) -> str:
-    return f"{IV_BUNDLES}{wave}/"
+@dataclass(frozen=True)
+class Shuffled:
+    made: list[int]  # The bytes that the maps made for each function.
+    batches: dict[tuple[int, int], int]  # How many each slice gave, by wave and file.
 
 
 def name_workers(workers: Sequence[int]) -> str:
@@ -42,31 +51,56 @@ class Shuffle:
     mapped_input: int = 0  # The bytes of input that the maps have got, each slice once.
 
     async def run(
-        self, waves: Sequence[Wave], window: int, advance: Callable[[], None]
-    ) -> list[int]:
-        """Returns the bytes that the maps made for each function."""
+        self, waves: Sequence[Wave], window: Window, advance: Callable[[], None]
+    ) -> Shuffled:
         made = np.zeros(len(self.plan.functions), np.int64)
-        barrier = asyncio.Barrier(len(waves)).wait if self.staged and waves else None
+        counts: dict[tuple[int, int], int] = {}
+        mapped: dict[int, list[Manifest]] = {}
+        heavy = asyncio.Semaphore(_HEAVY_AT_ONCE)
 
-        async def step(number: int) -> None:
-            wave, bundle = waves[number], iv_bundle(number)
+        async def map_wave(number: int) -> None:
             if self.crew.lost:
                 self.require_reducers()
-            if wave.place:
-                await wave.place()
-            described = await self._map(wave, bundle)
+            if place := waves[number].place:
+                await place()
+            by_file = await self._map(waves[number], number)
+            counts.update({(number, file): len(each) for file, each in by_file.items()})
+            mapped[number] = self._manifests(by_file)
+
+        async def exchange(wave: int, batch: int, barrier: asyncio.Barrier | None = None) -> None:
+            bundle, described = iv_bundle(wave, batch), mapped[wave][batch]
             self.ledger.expect(described)
             made[:] += described["length"].sum(axis=1)
-            await self.courier.deliver(
-                self.route, bundle, described, lambda part: self.plan.files[part.file],
-                lasting=True, timed=True, barrier=barrier,
-            )  # fmt: skip
-            if len(waves) > 1:
+            is_heavy = len(mapped[wave]) > 1 or described["length"].sum() > window.light
+            async with heavy if is_heavy and not barrier else nullcontext():
+                await self.courier.deliver(
+                    self.route,
+                    bundle,
+                    described,
+                    lambda part: self.plan.files[part.file],
+                    lasting=True,
+                    timed=True,
+                    barrier=barrier.wait if barrier else None,
+                )
+            if len(waves) > 1 or len(mapped[wave]) > 1:
                 self.crew.tell_all("release", bundle=bundle)
+
+        async def step(number: int) -> None:
+            await map_wave(number)
+            await tasks.in_window(len(mapped[number]), _HEAVY_AT_ONCE, partial(exchange, number))
+            del mapped[number]
             advance()
 
-        await tasks.in_window(len(waves), window, step)
-        return [int(size) for size in made]
+        if self.staged and waves:
+            await tasks.together(map(map_wave, range(len(waves))))
+            every = [(wave, n) for wave in range(len(waves)) for n in range(len(mapped[wave]))]
+            barrier = asyncio.Barrier(len(every))
+            await tasks.together(exchange(wave, batch, barrier) for wave, batch in every)
+            for _ in waves:
+                advance()
+        else:
+            await tasks.in_window(len(waves), window.waves, step)
+        return Shuffled([int(size) for size in made], counts)
 
     def require_reducers(self) -> None:
         for function, reducers in enumerate(self.plan.functions):
@@ -76,31 +110,44 @@ class Shuffle:
         if not self.crew.alive(workers):
             raise Orphaned(f"{what} was only on {name_workers(workers)}, now lost")
 
-    async def _map(self, wave: Wave, bundle: str) -> Manifest:
-        """Map on every holder, and compare: one wrong replica would decode to garbage."""
+    async def _map(self, wave: Wave, number: int) -> dict[int, list[bytes]]:
+        """Map on every holder. Returns the description of each batch, by file."""
         jobs: dict[int, list[tuple[int, int | None]]] = {}
         for file, partition in wave.slices.items():
             for worker in self.plan.files[file]:
                 jobs.setdefault(worker, []).append((file, partition))
-        requests = {w: {"source": wave.source, "target": bundle, "slices": jobs[w]} for w in jobs}
-        reports: dict[int, dict[int, tuple[bytes, int]]] = {file: {} for file in wave.slices}
+        requests = {w: {"source": wave.source, "wave": number, "slices": jobs[w]} for w in jobs}
+        reports: dict[int, dict[int, list[bytes]]] = {file: {} for file in wave.slices}
+        sizes = {}
         for worker, answer in (await self.crew.ask_each("map", requests)).items():
-            for (file, _), report in zip(jobs[worker], answer, strict=True):
-                reports[file][worker] = report
-        described = manifest.blank(len(self.plan.functions), len(self.plan.files))
-        for file, by_worker in reports.items():
-            self.require(f"File {file}", self.plan.files[file])
-            (first, (expected, size)), *others = by_worker.items()
-            self.mapped_input += size
-            described[:, file] = manifest.entries(expected)
-            for worker, (report, _) in others:
-                if report != expected:
-                    function = int((manifest.entries(report) != described[:, file]).argmax())
-                    raise self.crew.disagreement(
-                        f"The map of file {file} gave different values for function {function}",
-                        first,
-                        worker,
-                        "A map must be deterministic (no clock, randomness or set order), and "
-                        "with --shared-fs every host needs the same copy of the input.",
-                    )
-        return described
+            for (file, _), (batches, size) in zip(jobs[worker], answer, strict=True):
+                reports[file][worker], sizes[file] = batches, size
+        self.mapped_input += sum(sizes.values())
+        return {file: self._agree(file, by_worker) for file, by_worker in reports.items()}
+
+    def _agree(self, file: int, reports: Mapping[int, list[bytes]]) -> list[bytes]:
+        """Compare the holders' batches: one wrong replica would decode to garbage."""
+        self.require(f"File {file}", self.plan.files[file])
+        (first, expected), *others = reports.items()
+        for worker, report in others:
+            if report != expected:
+                ours, theirs = (manifest.entries(b"".join(each)) for each in (expected, report))
+                common = min(len(ours), len(theirs))
+                function = (ours[:common] != theirs[:common]).argmax() % len(self.plan.functions)
+                raise self.crew.disagreement(
+                    f"The map of file {file} gave different values for function {function}",
+                    first,
+                    worker,
+                    "A map must be deterministic (no clock, randomness or set order, in a list or "
+                    "a dict), and with --shared-fs every host needs the same copy of the input.",
+                )
+        return expected
+
+    def _manifests(self, by_file: Mapping[int, list[bytes]]) -> list[Manifest]:
+        """One for each batch. A file whose map has ended has empty IVs in the later ones."""
+        shape = len(self.plan.functions), len(self.plan.files)
+        manifests = [manifest.blank(*shape) for _ in range(max(map(len, by_file.values())))]
+        for file, batches in by_file.items():
+            for described, batch in zip(manifests, batches, strict=False):
+                described[:, file] = manifest.entries(batch)
+        return manifests

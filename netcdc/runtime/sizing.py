@@ -2,10 +2,13 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from netcdc.config import Config
 from netcdc.errors import InputError
+from netcdc.jobs.formats import Rows
+from netcdc.jobs.job import Job
 from netcdc.plans.plan import Plan
 
 MAX_WAVES = 1 << 20
@@ -14,6 +17,8 @@ _COMBINED_SLICE_BYTES = 16 << 20  # A combiner saves more on larger slices.
 _IV_BYTES = 512 << 10  # Smaller IVs differ more in length, and so pad more.
 _COPIES_IN_FLIGHT = 3  # A wave is input, then IVs, then messages.
 _MOST_IN_FLIGHT = 6
+_MOST_EXPANSION = 10_000  # An input that would fit even so is not worth a trial of the map.
+_ROW_GROWTH = 16  # A slice of CSV becomes objects all at once, of up to this many times its size.
 
 
 def spool_budget(config: Config) -> int:
@@ -26,27 +31,42 @@ def call_budget(config: Config) -> int:
 
 
 @dataclass(frozen=True)
+class Window:
+    waves: int  # How many may be under way.
+    light: float  # The most bytes of IVs that each of so many may have. Heavier ones take turns.
+
+
+@dataclass(frozen=True)
 class Waves:
     count: int
-    window: int  # How many may be under way.
+    window: Window
     preload: bool  # Whether all input fits in memory, and so can be placed before the job starts.
 
 
-def size_waves(size: int, plan: Plan, config: Config, combines: bool) -> Waves:
+def size_waves(
+    size: int, plan: Plan, config: Config, job: Job, expansion: Callable[[], float]
+) -> Waves:
+    """`expansion()` measures the bytes that the first map makes of a byte."""
     files, functions = len(plan.files), len(plan.functions)
     share = _busiest_share(size, plan)
     budget = call_budget(config)
-    if combines:
+    if job.combines:
         wanted = math.ceil(size / files / min(_COMBINED_SLICE_BYTES, budget / 8))
     else:
         wanted = math.ceil(size / files / max(_SLICE_BYTES, functions * _IV_BYTES))
-    count = config.waves or max(1, wanted, math.ceil(2 * _COPIES_IN_FLIGHT * share / budget))
+    if isinstance(job.reads, Rows):
+        wanted = max(wanted, math.ceil(_ROW_GROWTH * size / files / budget))
+    fitting = 2 * _COPIES_IN_FLIGHT * share / budget
+    if not config.waves and fitting * _MOST_EXPANSION > 1:
+        # A slice has at least a record, so more waves than bytes would only be empty.
+        wanted = max(wanted, math.ceil(min(fitting * expansion(), size / files, MAX_WAVES)))
+    count = config.waves or max(1, wanted, math.ceil(fitting))
     if count > MAX_WAVES:
         raise InputError(f"A run may have at most {MAX_WAVES} waves. Raise --memory.")
     return Waves(count, window(size, count, plan, config), share <= budget)
 
 
-def window(size: int, count: int, plan: Plan, config: Config) -> int:
+def window(size: int, count: int, plan: Plan, config: Config) -> Window:
     share = _busiest_share(size, plan)
     if config.staged:
         if (needed := _COPIES_IN_FLIGHT * share) > config.memory:
@@ -54,9 +74,11 @@ def window(size: int, count: int, plan: Plan, config: Config) -> int:
                 "--staged keeps a whole round in memory. "
                 f"Give --memory {math.ceil(needed / 2**20)}MiB, or leave --staged out."
             )
-        return count
+        return Window(count, math.inf)
     fitting = int(call_budget(config) * count / (_COPIES_IN_FLIGHT * share + 1))
-    return max(2, min(fitting, _MOST_IN_FLIGHT))
+    waves = max(2, min(fitting, _MOST_IN_FLIGHT))
+    # The spool has the IVs themselves, which leaves the messages that go and those that come.
+    return Window(waves, call_budget(config) / (2 * waves * _busiest_share(1, plan)))
 
 
 def _busiest_share(size: int, plan: Plan) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 
 from netcdc.buffers import Bytes
 from netcdc.errors import InputError, RunError
+from netcdc.jobs import residency
 
 _SEGMENT_BYTES = 256 << 20
 _SMALL = 256  # Bytes that cost less to keep than to track.
@@ -24,38 +25,53 @@ class Spool:
     Spill files have no name, so the system removes them however the process ends.
     """
 
-    _file: IO[bytes]
-
     def __init__(self, budget: int, folder: str | None) -> None:
         if folder and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise InputError(f"--spill {folder} is not a folder that can be written to.")
         self.spilled = 0
-        self._room, self._folder = budget, folder
+        self._room, self._reserve = budget, budget // 4
+        # Apart, so that what lasts does not keep the disk of what was brief.
+        self._disks = {brief: _Disk(folder, budget // 4) for brief in (False, True)}
         self._freed: deque[int] = deque()  # Any thread may add to it, even while the lock is held.
-        self._segment: mmap.mmap | None = None
-        self._end = 0
         self._lock = threading.Lock()
 
-    def hold(self, buffer: Bytes) -> Bytes:
-        """The same bytes, in a place where they may stay."""
+    def hold(self, buffer: Bytes, brief: bool = False) -> Bytes:
+        """The same bytes, in a place where they may stay. A read-only buffer is always copied.
+
+        What is `brief` may overdraw the budget a little, so that waves pass through a full spool
+        without touching the disk.
+        """
         if len(buffer) <= _SMALL:
             return buffer.copy()
         with self._lock:
             while self._freed:
                 self._room += self._freed.pop()
-            if len(buffer) > self._room:
-                return self._spill(buffer)
+            if len(buffer) > self._room + (self._reserve if brief else 0):
+                self.spilled += len(buffer)
+                return self._disks[brief].write(buffer)
             if (owner := _sole_owner(buffer)) is None:
                 owner = buffer = buffer.copy()
             self._room -= owner.nbytes
         weakref.finalize(owner, self._freed.append, owner.nbytes).atexit = False
         return buffer
 
-    def _spill(self, buffer: Bytes) -> Bytes:
+
+class _Disk:
+    """Unlinked files that buffers are appended to. About `resident` bytes of them stay mapped."""
+
+    _file: IO[bytes]
+
+    def __init__(self, folder: str | None, resident: int) -> None:
+        self._folder, self._resident = folder, resident
+        self._segment: mmap.mmap | None = None
+        self._end = 0
+
+    def write(self, buffer: Bytes) -> Bytes:
         size = len(buffer)
         try:
             if self._segment is None or self._end + size > len(self._segment):
                 self._segment = self._new_segment(max(size, _SEGMENT_BYTES))
+                residency.watch(self._segment, self._resident)
             # Written, not stored through the map: a full disk is then an error, and not SIGBUS.
             self._file.seek(start := self._end)
             self._file.write(buffer.data)
@@ -66,7 +82,6 @@ class Spool:
                 "Free some space there, choose another folder with --spill, or raise --memory."
             ) from None
         self._end += -(-size // _ALIGNMENT) * _ALIGNMENT
-        self.spilled += size
         return np.frombuffer(self._segment, np.uint8, size, start)
 
     def _new_segment(self, length: int) -> mmap.mmap:
@@ -80,7 +95,7 @@ class Spool:
 def _sole_owner(buffer: Bytes) -> Bytes | None:
     """The array whose memory `buffer` is, unless keeping that would waste much of it."""
     owner = buffer if buffer.base is None else buffer.base
-    if isinstance(owner, np.ndarray) and owner.flags.owndata:
+    if isinstance(owner, np.ndarray) and owner.flags.owndata and buffer.flags.writeable:
         aligned = not buffer.ctypes.data % _ALIGNMENT
         return owner if aligned and owner.nbytes <= len(buffer) * 9 / 8 else None
     return None

@@ -5,7 +5,7 @@ import pickle
 import resource
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from netcdc.buffers import as_bytes
+from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import CheckError
 from netcdc.jobs import calls
 from netcdc.jobs.job import Context, Job, Round, Setting
@@ -26,7 +26,16 @@ from netcdc.runtime.spool import Spool
 from netcdc.transport import sockets
 from netcdc.transport.mesh import Mesh
 
-STATIC = "static"  # The bundle in which changed static data moves to the next round's holders.
+IV_BUNDLES = "iv/"
+_STATIC_BUNDLES = "static/"  # In which changed static data moves to the next round's holders.
+
+
+def iv_bundle(wave: int, batch: int) -> str:
+    return f"{IV_BUNDLES}{wave}/{batch}"
+
+
+def static_bundle(index: int) -> str:
+    return f"{_STATIC_BUNDLES}{index}"
 
 
 def blocks_bundle(round: int, index: int) -> str:
@@ -76,22 +85,23 @@ class Work(Node):
     def begin(self, number: int, round: bytes) -> None:
         self._number, self._round = number, pickle.loads(round)
         self.meter.spans = {}
-        for (partition, _), packed in self.bundles[STATIC].items():
-            for name, value in msgpack.unpackb(packed.data).items():
-                if value is None:
-                    self._statics[partition].pop(name, None)
-                else:
-                    self._statics[partition][name] = self.spool.hold(as_bytes(value))
-        self.bundles[STATIC].clear()
+        for bundle in [name for name in list(self.bundles) if name.startswith(_STATIC_BUNDLES)]:
+            for (partition, _), packed in self.bundles[bundle].items():
+                for name, value in msgpack.unpackb(packed.data).items():
+                    if value is None:
+                        self._statics[partition].pop(name, None)
+                    else:
+                        self._statics[partition][name] = self.spool.hold(as_bytes(value))
+            self.bundles[bundle].clear()
 
     def map(
-        self, source: str, target: str, slices: list[tuple[int, int | None]]
-    ) -> list[tuple[bytes, int]]:
+        self, source: str, wave: int, slices: list[tuple[int, int | None]]
+    ) -> list[tuple[list[bytes], int]]:
         """Map a slice of each file: input, or the block of a partition.
 
-        Answers for each with a description of its IVs, and the bytes of input that it had.
+        Answers for each with a description of the IVs of each batch, and the bytes of its input.
         """
-        described, inputs, values = [], self.bundles[source], self.bundles[target]
+        answers, inputs = [], self.bundles[source]
         for file, partition in slices:
             with self.meter.timing("map"):
                 if partition is None:
@@ -100,15 +110,20 @@ class Work(Node):
                     data = self._job.reads.parse(whole)
                 else:
                     whole, data = EMPTY, inputs.get((partition, file), EMPTY)
-                buffers = calls.call_map(self._round, data, self._context(partition))
-                described.append((manifest.describe(buffers), len(whole)))
-                for function in self._functions:
-                    buffers[function] = self.spool.hold(buffers[function])
-                values.update({(function, file): iv for function, iv in enumerate(buffers)})
-        return described
+                described = []
+                batches = calls.map_batches(self._round, data, self._context(partition), self._keep)
+                for batch, buffers in enumerate(batches):
+                    described.append(manifest.describe(buffers))
+                    values = {(q, file): iv for q, iv in enumerate(buffers) if len(iv)}
+                    self.bundles[iv_bundle(wave, batch)].update(values)
+                answers.append((described, len(whole)))
+        return answers
+
+    def _keep(self, function: int, value: Bytes) -> Bytes:
+        return self.spool.hold(value, brief=function not in self._functions)
 
     def release(self, bundle: str) -> None:
-        """Every receiver has this wave, so only the IVs that are reduced here need stay."""
+        """Every receiver has this batch, so only the IVs that are reduced here need stay."""
         values, wanted = self.bundles[bundle], set(self._functions)
         for iv in [iv for iv in values if iv[0] not in wanted]:
             del values[iv]
@@ -138,9 +153,13 @@ class Work(Node):
                         f"but the maps made {made:,}."
                     )
                 context = self._context(function, sources)
+                before = dict(context.static)
                 blocks = calls.call_reduce(self._round, pieces, context)
                 size, digest = self._parts.store(function, blocks, function in keep)
-                handover = self._hand_over(context, function, moves) if not self._round.last else ()
+                changed = self._hold_static(context, before)
+                gone = sorted(before.keys() - context.static.keys())
+                last = self._round.last
+                handover = () if last else self._hand_over(function, changed, gone, moves)
                 results.append((size, digest, msgpack.packb(context.note), *handover))
                 if self._round.finish or not self._round.last:  # Else it may be reduced again.
                     self._statics[function] = context.static
@@ -170,22 +189,43 @@ class Work(Node):
         self._parts.close()
 
     def _context(self, partition: int | None, sources: Sequence[int] = ()) -> Context:
-        static = {} if partition is None else dict(self._statics[partition])
-        return Context(self._setting, self._round.shared, partition, sources, static)
+        static = {} if partition is None else self._statics[partition]
+        hold = partial(self.spool.hold, brief=True)
+        return calls.new_context(self._setting, self._round, partition, sources, static, hold)
+
+    def _hold_static(self, context: Context, before: dict[str, Bytes]) -> dict[str, Bytes]:
+        """Take the static buffers that a reduce has set out of the job's hands."""
+        names = [name for name, value in context.static.items() if value is not before.get(name)]
+        for name in names:
+            context.static[name] = self.spool.hold(context.static[name])
+        return {name: context.static[name] for name in sorted(names)}
 
     def _hand_over(
-        self, context: Context, function: int, moves: bool
+        self, function: int, changed: dict[str, Bytes], gone: list[str], moves: bool
     ) -> tuple[bytes, bytes, bytes]:
         """Ready the next round's input. Describes the blocks, and the static data that changed."""
-        iv, before = (function, self._next_files[function]), self._statics[function]
-        for index, block in enumerate(self._parts.blocks[function]):
+        iv, blocks = (function, self._next_files[function]), self._parts.blocks[function]
+        for index, block in enumerate(blocks):
             self.bundles[blocks_bundle(self._number, index)][iv] = block
-        changed = {n: v for n, v in sorted(context.static.items()) if v is not before.get(n)}
-        context.static.update({name: self.spool.hold(value) for name, value in changed.items()})
-        packed = EMPTY
+        packed = []
         if moves:
-            gone = dict.fromkeys(sorted(before.keys() - context.static.keys()))
-            packed = as_bytes(msgpack.packb(gone | {n: v.data for n, v in changed.items()}))
-            self.bundles[STATIC][iv] = self.spool.hold(packed)
-        blocks, static = self._parts.blocks[function], changed.values()
-        return manifest.describe(blocks), manifest.describe([packed]), manifest.describe(static)
+            limit = self._setting.memory // (8 * self._setting.functions)
+            for index, changes in enumerate(_packed_changes(changed, gone, limit)):
+                packed.append(self.spool.hold(changes, brief=True))
+                self.bundles[static_bundle(index)][iv] = packed[-1]
+        described = manifest.describe
+        return described(blocks), described(packed), described(changed.values())
+
+
+def _packed_changes(changed: dict[str, Bytes], gone: list[str], limit: int) -> Iterator[Bytes]:
+    """Maps from names to their new buffers, or to None, of about `limit` bytes each."""
+    waiting: dict[str, memoryview | None] = dict.fromkeys(gone)
+    size = 0
+    for name, value in changed.items():
+        waiting[name] = value.data
+        size += len(value)
+        if size >= limit:
+            yield as_bytes(msgpack.packb(waiting))
+            waiting, size = {}, 0
+    if waiting:
+        yield as_bytes(msgpack.packb(waiting))
