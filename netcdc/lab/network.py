@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from netcdc.config import Config
 from netcdc.errors import InputError
+from netcdc.plans.limits import Rates
 
 SUBNET = IPv4Network("10.77.0.0/16")
 MAX_WORKERS = 255
@@ -80,6 +81,11 @@ class Network:
 
     def address(self, host: int) -> str:
         return str(SUBNET[self.hosts[host] + 1])
+
+    def rates(self) -> Rates:
+        sending = {host: link.rate for host, link in enumerate(self.links)}
+        receiving = {host: rate for host, rate in sending.items() if self.limits_receiving(host)}
+        return Rates(self.medium.rate, sending, receiving)
 
     def limits_receiving(self, host: int) -> bool:
         return self.topology != "uplink" and self.links[host].rate is not None

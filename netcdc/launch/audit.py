@@ -1,11 +1,9 @@
 """A lab run's report, held against what the kernel counted and what the links allow."""
 
-import math
-
 from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.lab import Counts, Network
-from netcdc.plans.limits import link_limit
+from netcdc.plans.limits import busiest_link
 from netcdc.report import Report, wire_total
 
 TOLERANCE = 0.02
@@ -15,7 +13,7 @@ _SLACK_PER_HOST, _SLACK_PER_JOIN = 20_000, 200
 
 def add_kernel_counts(report: Report, config: Config, network: Network, counts: Counts) -> None:
     _check_ledger(report, network, counts)
-    limit = _limit(report, config, network)
+    limit = _limit(report, network)
     report["bytes"]["kernel"] = counts.bytes
     report["checks"].append("kernel count")
     report["lab"] = {
@@ -45,13 +43,11 @@ def _check_ledger(report: Report, network: Network, counts: Counts) -> None:
         )
 
 
-def _limit(report: Report, config: Config, network: Network) -> float | None:
-    """The seconds that the shuffle must take, if any link has a rate."""
-    own = {host: link.rate for host, link in enumerate(network.links) if link.rate}
-    own = {host: rate for host, rate in own.items() if rate != config.rate}
-    if not (config.rate or own):
-        return None
+def _limit(report: Report, network: Network) -> float | None:
+    """The seconds that the shuffle must take, if a link that it uses has a rate."""
+    if report["lost_workers"]:
+        return None  # The report's traffic is the plan's, and some of that was never sent.
     messages = [(row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]]
-    if report["transport"] == "fanout":
-        messages = [(sender, [to], size) for sender, each, size in messages for to in each]
-    return link_limit(messages, network.topology, config.rate or math.inf, own)
+    # Copies for receivers on TCP load the sender and the medium again. A receiver gets no more.
+    messages += [(row["worker"], (), row["shuffle"]["copies"]) for row in report["per_worker"]]
+    return busiest_link(messages, network.rates()) or None

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
 from typing import NamedTuple
 
 from netcdc.config import TOPOLOGIES
@@ -16,33 +15,39 @@ COORDINATOR = -1  # As a sender.
 Message = tuple[int, Sequence[int], float]  # Sender, receivers, bytes.
 
 
-def link_limit(
-    messages: Iterable[Message],
-    topology: str,
-    rate: float,
-    host_rates: Mapping[int, float] = MappingProxyType({}),
-) -> float:
-    """Seconds that the busiest link needs. Rates are bits a second.
+class Rates(NamedTuple):
+    """Bits a second of a network's links. One that is not given has no limit."""
 
-    A message crosses a link once, however many receivers it has. A host in `host_rates` is held to
-    that rate in each direction, on top of the topology's limits.
-    """
-    if topology not in TOPOLOGIES:
-        raise unknown("topology", topology, TOPOLOGIES)
+    medium: float | None  # Which every message crosses.
+    sending: Mapping[int, float | None]  # By host.
+    receiving: Mapping[int, float | None]
+
+
+def busiest_link(messages: Iterable[Message], rates: Rates) -> float:
+    """The seconds that it needs. A message crosses a link once, however many receivers it has."""
     sent: defaultdict[int, float] = defaultdict(float)
     received: defaultdict[int, float] = defaultdict(float)
     for sender, receivers, size in messages:
         sent[sender] += size
         for receiver in receivers:
             received[receiver] += size
-    links = {
-        "shared": [sum(sent.values())],
-        "uplink": [*sent.values()],
-        "switched": [*sent.values(), *received.values()],
-    }[topology]
-    times = [size / rate for size in links]
-    times += [max(sent[host], received[host]) / own for host, own in host_rates.items()]
-    return max(times, default=0.0) * 8 * (1 + HEADERS)
+    links = [(sum(sent.values()), rates.medium)]
+    links += [(size, rates.sending.get(host)) for host, size in sent.items()]
+    links += [(size, rates.receiving.get(host)) for host, size in received.items()]
+    return max((size / rate for size, rate in links if rate), default=0.0) * 8 * (1 + HEADERS)
+
+
+def link_limit(messages: Sequence[Message], topology: str, rate: float) -> float:
+    """Seconds that the busiest link needs, where the topology's links all have one rate."""
+    if topology not in TOPOLOGIES:
+        raise unknown("topology", topology, TOPOLOGIES)
+    hosts = {host: rate for sender, receivers, _ in messages for host in (sender, *receivers)}
+    rates = {
+        "shared": Rates(rate, {}, {}),
+        "uplink": Rates(None, hosts, {}),
+        "switched": Rates(None, hosts, hosts),
+    }
+    return busiest_link(messages, rates[topology])
 
 
 def shuffle_messages(plan: Plan, size: float) -> list[Message]:

@@ -1,5 +1,8 @@
 import pytest
 
+from netcdc.config import Config
+from netcdc.lab import Counts, Network
+from netcdc.launch.audit import add_kernel_counts
 from netcdc.plans.limits import link_limit, predict
 from netcdc.schemes import build_plan
 
@@ -19,11 +22,56 @@ def test_shuffle_of_100_mb_on_the_fano_plane_at_100_mbit(scheme, seconds):
     assert {t: round(predict(plan, t, 1e8, 1e8).shuffle, 2) for t in seconds} == seconds
 
 
-@pytest.mark.parametrize(("slow", "megabytes"), [(0, 1), (1, 2), (2, 3), (9, 0.003)])
-def test_a_slow_host_limits_both_of_its_directions(slow, megabytes):
-    messages = [(0, (1, 2), 1e6), (1, (2,), 2e6)]
-    limit = link_limit(messages, "shared", 1e9, {slow: 1e6})
+def lab_limit(copies=(0, 0, 0), lost=(), **options):
+    """Worker 0 sends 1 MB to workers 1 and 2, and worker 1 sends 2 MB to worker 2."""
+    traffic = [
+        {"sender": 0, "receivers": [1, 2], "bytes": 1e6},
+        {"sender": 1, "receivers": [2], "bytes": 2e6},
+    ]
+    report = {
+        "traffic": traffic,
+        "transport": "mixed" if any(copies) else "multicast",
+        "per_worker": [{"worker": w, "shuffle": {"copies": n}} for w, n in enumerate(copies)],
+        "lost_workers": list(lost),
+        "bytes": {"shuffle": {"wire": 1}, "placement": 0, "output": 0, "control": 0},
+        "seconds": {"shuffle": 1.0},
+        "checks": [],
+    }
+    config = Config.from_options(options)
+    add_kernel_counts(report, config, Network.from_config(config, 3), Counts(1, 1, 0, 0))
+    return report["lab"]["link_limit"]
+
+
+@pytest.mark.parametrize(
+    ("topology", "rate", "host", "own", "megabytes"),
+    [
+        ("uplink", "1gbit", 0, "1mbit", 1),
+        ("uplink", "1gbit", 2, "1mbit", 0.002),  # It only receives.
+        ("uplink", "1mbit", 1, "1gbit", 1),
+        ("uplink", None, 1, "1mbit", 2),
+        ("switched", "1gbit", 1, "1mbit", 2),
+        ("switched", "1gbit", 2, "1mbit", 3),
+        ("switched", "1mbit", 2, "1gbit", 2),
+        ("switched", "1mbit", "coordinator", "8kbit", 3),
+        ("shared", "1gbit", 0, "1mbit", 1),
+        ("shared", "1gbit", 2, "1mbit", 3),
+        ("shared", "1mbit", 1, "1gbit", 3),
+    ],
+)
+def test_the_limit_of_a_lab_with_one_host_at_its_own_rate(topology, rate, host, own, megabytes):
+    limit = lab_limit(topology=topology, rate=rate, links={host: {"rate": own}})
     assert limit == pytest.approx(megabytes * MEGABYTE_SECONDS)
+
+
+@pytest.mark.parametrize(("topology", "megabytes"), [("shared", 4), ("uplink", 2), ("switched", 3)])
+def test_copies_over_tcp_count_on_the_mixed_transport(topology, megabytes):
+    limit = lab_limit((1e6, 0, 0), topology=topology, rate="1mbit")
+    assert limit == pytest.approx(megabytes * MEGABYTE_SECONDS)
+
+
+def test_no_limit_is_given_where_none_is_known():
+    assert lab_limit(topology="uplink", links={2: {"rate": "1mbit"}}) is None
+    assert lab_limit(lost=[1], rate="1mbit") is None
 
 
 def test_no_messages_take_no_time():
