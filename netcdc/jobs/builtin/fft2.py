@@ -14,6 +14,7 @@ from numpy.fft import fft  # Now, or each forked worker would import it by itsel
 from numpy.typing import NDArray
 
 from netcdc.buffers import Buffer, Bytes
+from netcdc.errors import InputError
 from netcdc.jobs.arrays import cuts
 from netcdc.jobs.formats import Array, Band
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
@@ -21,8 +22,30 @@ from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 _BLOCK = 4 << 20
 
 
+def _at_most_double(rows: NDArray[Any]) -> NDArray[Any]:
+    """A long double has unused bytes, which hold anything, and differs between processors."""
+    double = {"g": np.float64, "G": np.complex128}.get(rows.dtype.char)
+    if double is None:
+        return rows
+    with np.errstate(over="raise"):
+        try:
+            return rows.astype(double)
+        except FloatingPointError:
+            raise InputError(
+                "The input has a long double that is too large for float64, in which fft2 works. "
+                "Scale the array down."
+            ) from None
+
+
 def _transform(rows: NDArray[Any], dtype: str) -> NDArray[Any]:
-    return fft(rows) if rows.size else rows.astype(dtype)
+    if not rows.size:
+        return rows.astype(dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        result = np.ascontiguousarray(fft(_at_most_double(rows)))
+    # The sign and the payload of a NaN depend on the processor, and on the order of operands.
+    parts = result.view(result.real.dtype)
+    parts[np.isnan(parts)] = np.nan
+    return result
 
 
 def _transposed(rows: NDArray[Any], context: Context) -> list[NDArray[Any]]:
@@ -74,7 +97,7 @@ def _reduce_rows(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
 
 
 def _rounds(sample: Band, setting: Setting) -> Rounds:
-    dtype = fft(np.zeros(1, sample.rows.dtype)).dtype.str
+    dtype = fft(_at_most_double(np.zeros(1, sample.rows.dtype))).dtype.str
     shared = sample.height, sample.rows.shape[1], dtype
     yield Round(_map_rows, _reduce_columns, shared, "transform")
     yield Round(_map_columns, _reduce_rows, shared, "transpose", last=True)
