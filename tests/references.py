@@ -40,18 +40,20 @@ def write_edges(path, edges):
     return path
 
 
-def adjacency(edges):
+def adjacency(edges, lone=()):
     """The node names, and a SciPy matrix with a 1 from each source to each of its targets."""
     from scipy.sparse import csr_array
 
-    names, ends = np.unique(np.array(edges), return_inverse=True)
+    names, ends = np.unique(np.append(edges, np.array(lone, str)), return_inverse=True)
+    ends = ends[: 2 * len(edges)]
     matrix = csr_array((np.ones(len(edges)), tuple(ends.reshape(-1, 2).T)), (len(names),) * 2)
     matrix.data[:] = 1
     return names.tolist(), matrix
 
 
-def pagerank(edges, steps, damping=0.85):
-    names, matrix = adjacency(edges)
+def pagerank(edges, steps, damping=0.85, lone=()):
+    """`lone` names the nodes that have no edge."""
+    names, matrix = adjacency(edges, lone)
     degrees = matrix.sum(axis=1)
     ranks = np.full(len(names), 1 / len(names))
     for _ in range(steps):

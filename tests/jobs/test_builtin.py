@@ -1,7 +1,9 @@
 import io
 import tracemalloc
 from collections import Counter
+from functools import reduce
 from itertools import pairwise
+from operator import add
 
 import numpy as np
 import pytest
@@ -10,7 +12,6 @@ from hypothesis import strategies as st
 
 import references
 from jobs.running import run
-from netcdc.errors import InputError
 from netcdc.jobs.calls import Driver, call_map, call_reduce
 from netcdc.jobs.catalog import BUILT_IN, find_job
 from netcdc.jobs.job import Context, Setting
@@ -18,7 +19,7 @@ from netcdc.jobs.sources import generated
 from references import read_table, split_records
 
 # Names on both sides of the 8 bytes that fit in an integer.
-names = st.builds(str.__add__, st.sampled_from(["a", "abcdefg"]), st.text("b#\0é", max_size=2))
+names = st.builds(str.__add__, st.sampled_from(["a", "abcdefg"]), st.text("b#\1é", max_size=2))
 spaces = st.text(" \t\x1f\u00a0\u2003", min_size=1, max_size=2)
 
 
@@ -119,10 +120,8 @@ def test_pagerank_with_repeats_loops_comments_and_dangling_nodes(tmp_path, steps
 def test_pagerank_tells_names_apart_as_python_does(tmp_path_factory, lines, size):
     text = "\n".join(map("".join, lines))
     (path := tmp_path_factory.mktemp("graph") / "in").write_text(text)
-    # SciPy's reference would drop a last NUL from a name.
-    edges = [line.replace("\0", "0").split() for line in text.split("\n")]
-    parts = run("pagerank", path, size=size, rounds=2).parts
-    assert_ranks([part.replace(b"\0", b"0") for part in parts], edges, 2)
+    edges = [line.split() for line in text.split("\n")]
+    assert_ranks(run("pagerank", path, size=size, rounds=2).parts, edges, 2)
 
 
 @pytest.mark.parametrize("pattern", ["{}", "node{:04}", "https://example.org/{}/index.html"])
@@ -145,11 +144,18 @@ def test_pagerank_stops_at_its_tolerance():
     assert last < 1e-6 <= before
 
 
-@pytest.mark.parametrize("line", ["a,b", "a b 0.5", "1, 2", "1; 2"])
-def test_pagerank_refuses_a_line_that_is_no_edge(tmp_path, line):
-    (tmp_path / "in").write_text(line)
-    with pytest.raises(InputError, match=f"Bad edge '{line}'"):
-        run("pagerank", tmp_path / "in")
+def test_pagerank_adds_in_an_order_that_no_numpy_changes():
+    """The total of the dangling ranks is Python's from left to right, to the last bit."""
+    job, setting, count = find_job("pagerank"), Setting(1, 1, {}, None, 1 << 28), 20_000
+    edges = [f"{n} {n * n % count + count}\n{n} {n % 97 + count}\n" for n in range(count)]
+    data = np.frombuffer("".join(edges).encode(), np.uint8)
+    driver, static, block = Driver(job, data[:0], setting), {}, job.reads.parse(data)
+    round = driver.first()
+    for _ in range(4):
+        context = Context(setting, round.shared, 0, (), static)
+        [block] = call_reduce(round, call_map(round, block, context), context)
+        round = driver.next([context.note])
+    assert context.note[0] == reduce(add, block.view(np.float64)[count:].tolist())
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 50), (50, 3), (101, 67)])
@@ -163,3 +169,27 @@ def test_fft2(tmp_path, shape, dtype):
     expected = np.fft.fft2(array)
     assert stacked.dtype == expected.dtype
     np.testing.assert_allclose(stacked, expected, atol=1e-2 if dtype == "f4" else 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "works_in"),
+    [("g", "f8"), ("G", "c16"), (">g", "f8"), ("f2", "f2"), ("u8", "f8"), ("i8", "f8")],
+)
+def test_fft2_of_rare_types(tmp_path, dtype, works_in):
+    top = 2**62 if dtype in ("u8", "i8") else 100
+    array = np.random.default_rng(0).integers(0, top, (9, 8)).astype(dtype)
+    np.save(tmp_path / "in.npy", array)
+    parts = run("fft2", tmp_path / "in.npy").parts
+    stacked = np.vstack([np.load(io.BytesIO(part)) for part in parts])
+    expected = np.fft.fft2(array.astype(works_in))
+    assert stacked.dtype == expected.dtype
+    np.testing.assert_allclose(stacked, expected, atol=top * (1e-2 if dtype == "f2" else 1e-12))
+
+
+def test_fft2_writes_one_kind_of_nan(tmp_path):
+    array = np.ones((4, 4))
+    array.view(np.uint64)[0, 0], array[1, 1] = 0xFFF8_0000_0000_0123, np.inf
+    np.save(tmp_path / "in.npy", array)
+    [part] = run("fft2", tmp_path / "in.npy", size=1).parts
+    parts = np.load(io.BytesIO(part)).view(np.float64)
+    assert set(parts[np.isnan(parts)].view(np.uint64).tolist()) == {0x7FF8 << 48}

@@ -69,7 +69,7 @@ def test_the_calling_program_keeps_its_modules_and_its_path(tmp_path, monkeypatc
     assert answer(tagged(tmp_path, "a", first)) == "a"
     assert sys.modules["helpers"] is mine and sys.modules["json"] is json
     assert (sys.path, sys.meta_path) == (path, finders)
-    assert not [m for m in list(sys.modules.values()) if str(tmp_path) in repr(m)]
+    assert str(tmp_path) not in str([getattr(m, "__file__", "") for m in [*sys.modules.values()]])
 
 
 def test_jobs_that_load_at_once_in_threads(tmp_path):

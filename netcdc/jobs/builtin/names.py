@@ -49,6 +49,14 @@ class Names:
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.lines().tobytes().split(b"\n")[:-1])
 
+    def initials(self) -> Bytes:
+        """The first byte of each name."""
+        return np.frombuffer(self.data, np.uint8)[self.starts]
+
+    def both_ways(self) -> "Names":
+        """Of names that come in pairs: each pair, and then its reverse."""
+        return self[np.add.outer(np.arange(0, len(self), 2), (0, 1, 1, 0)).ravel()]
+
     def lines(self) -> Bytes:
         if not len(self):
             return np.empty(0, np.uint8)

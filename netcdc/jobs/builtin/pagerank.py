@@ -7,7 +7,7 @@ vectors of float64, in the order that `links` fixed.
 Ranks are kept times the number of nodes, which is known only once `links` has ended.
 """
 
-import re
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netcdc.buffers import Buffer, Bytes, as_bytes
+from netcdc.buffers import Buffer, Bytes
 from netcdc.errors import InputError
 from netcdc.jobs.arrays import order_of_small, run_starts
+from netcdc.jobs.builtin.edges import NOTHING, SPACE_IN_NAME, Edges, split_names
 from netcdc.jobs.builtin.names import Indices, Names
-from netcdc.jobs.formats import Lines
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 from netcdc.jobs.noise import random_shares
 from netcdc.jobs.params import read_param
@@ -28,12 +28,6 @@ DAMPING = 0.85
 DEFAULT_STEPS = 20
 MAX_STEPS = 1000  # With a tolerance and no --rounds. 0.85 to this power is far below any float64.
 _EDGES_PER_NODE = 8
-_CHECKED_TEXT = 4096  # Characters of the sample.
-
-_COMMENT = re.compile(r"#(?<!\S#).*")  # It begins a word, so that a name like C# stays whole.
-_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
-_SPACES = bytes(byte for byte in range(128) if chr(byte).isspace())
-_SPACE_TO_LINE_FEED = bytes.maketrans(_SPACES, b"\n" * len(_SPACES))
 
 
 def _indices(context: Context, name: str) -> Indices:
@@ -41,36 +35,14 @@ def _indices(context: Context, name: str) -> Indices:
     return indices
 
 
-def _bad_edge(line: str) -> InputError:
-    return InputError(
-        f"Bad edge {line[:200]!r}: a line needs two names with only spaces or tabs between them. "
-        "Begin any other line with #."
-    )
+def _total(values: NDArray[np.float64]) -> float:
+    """Added from left to right. `sum` groups its terms differently from one numpy to the next."""
+    return float(values.cumsum()[-1]) if len(values) else 0.0
 
 
 def _line_starts(lines: Bytes) -> Indices:
     """Where each line begins, and where the last one ends."""
     return np.append(0, np.flatnonzero(lines == ord("\n")) + 1)
-
-
-def _ends(text: str) -> Names:
-    """The source and the target of each edge, in turn."""
-    bare = _COMMENT.sub("", text)
-    data = (bare if bare.isascii() else _WIDE_SPACE.sub(" ", bare)).encode()
-    ends = Names.from_lines([as_bytes(data.translate(_SPACE_TO_LINE_FEED))])
-    # "right" allows for the byte that Names puts in front.
-    per_line = np.diff(ends.starts.searchsorted(_line_starts(as_bytes(data)), "right"))
-    if len(bad := np.flatnonzero((per_line != 0) & (per_line != 2))):
-        raise _bad_edge(text.split("\n")[bad[0]])
-    return ends
-
-
-def _refuse_commas(sample: str) -> None:
-    """In a file of lines like `1, 2`, the nodes `2,` and `2` would pass for different ones."""
-    ends = _ends(sample[: sample.rfind("\n", 0, _CHECKED_TEXT) + 1])
-    marked = [name.endswith((b",", b";")) for name in ends]
-    if marked and all(marked[::2]) and not all(marked[1::2]):
-        raise _bad_edge(b" ".join(ends[:2]).decode())
 
 
 def _by_owner(names: Names, functions: int) -> tuple[Indices, Indices]:
@@ -84,21 +56,34 @@ def _cut_lines(lines: Bytes, cuts: Indices) -> list[Bytes]:
     return [lines[a:b] for a, b in pairwise(_line_starts(lines)[cuts].tolist())]
 
 
+def _pairs(edges: Indices) -> Indices:
+    """Where the source and the target of each of these edges are."""
+    return np.add.outer(2 * edges, (0, 1)).ravel()
+
+
 def _map_edges(text: str, context: Context) -> list[Bytes]:
-    ends = _ends(text)
+    ends = split_names(text.encode())
+    if context.shared:  # --param symmetrize
+        ends = ends.both_ways()
+        ends = ends[_pairs(np.flatnonzero(ends[::2].initials() != ord(NOTHING)))]
     order, cuts = _by_owner(ends[::2], context.setting.functions)
-    return _cut_lines(ends[np.add.outer(2 * order, (0, 1)).ravel()].lines(), 2 * cuts)
+    return _cut_lines(ends[_pairs(order)].lines(), 2 * cuts)
 
 
 def _reduce_edges(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
     ends = Names.from_lines(pieces)
-    nodes, from_node = ends[::2].numbered()
-    targets, to_target = ends[1::2].numbered()
+    sources, targets = ends[::2], ends[1::2]
+    if (is_lone := targets.initials() == ord(NOTHING)).any():
+        # Nodes are numbered as they appear, and those with an edge of their own must come first.
+        sources = sources[is_lone.argsort(kind="stable")]
+        targets = targets[np.flatnonzero(~is_lone)]
+    nodes, from_node = sources.numbered()
+    targets, to_target = targets.numbered()
     # A target's slot is its place in the vector that a step sends, which is grouped by owner.
     order, cuts = _by_owner(targets, context.setting.functions)
     slots = np.empty_like(order)
     slots[order] = np.arange(len(order))
-    edges = np.sort(from_node << 32 | slots[to_target])
+    edges = np.sort(from_node[: len(to_target)] << 32 | slots[to_target])
     edges = edges[run_starts(edges)]
     context.static.update(
         names=nodes.lines(), degrees=np.bincount(edges >> 32), slots=edges & 0xFFFFFFFF, cuts=cuts
@@ -112,9 +97,10 @@ def _map_links(block: Bytes, context: Context) -> list[Bytes]:
 
 def _reduce_links(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
     nodes, numbers = Names.from_lines([context.static["names"], *pieces]).numbered()
+    own = np.count_nonzero(context.static["names"] == ord("\n"))
     linking = len(_indices(context, "degrees"))  # The nodes after these have no edge of their own.
     context.static.update(
-        arrivals=numbers[linking:], names=nodes.lines(), count=np.array([len(nodes)], np.int64)
+        arrivals=numbers[own:], names=nodes.lines(), count=np.array([len(nodes)], np.int64)
     )
     context.note = len(nodes), len(nodes) - linking
     ranks = np.ones(len(nodes))
@@ -137,16 +123,17 @@ def _reduce_step(pieces: Sequence[Bytes], context: Context) -> Iterator[Buffer]:
     ranks = DAMPING * (received + dangling / total) + (1 - DAMPING)
     change = 0.0
     if "ranks" in context.static:
-        change = np.abs(ranks - context.static["ranks"].view(np.float64)).sum()
+        change = _total(np.abs(ranks - context.static["ranks"].view(np.float64)))
         context.static["ranks"] = ranks
-    context.note = float(ranks[len(_indices(context, "degrees")) :].sum()), float(change)
+    context.note = _total(ranks[len(_indices(context, "degrees")) :]), change
     yield ranks
 
 
 def _finish(blocks: Sequence[Bytes], context: Context) -> Iterator[bytes]:
     total, _ = context.shared
     ranks = (blocks[0].view(np.float64) / total).tolist()
-    names = context.static["names"].tobytes().split(b"\n")[:-1]
+    lines = context.static["names"].tobytes().replace(SPACE_IN_NAME.encode(), b" ")
+    names = lines.split(b"\n")[:-1]
     yield b"".join([b"%b\t%r\n" % pair for pair in zip(names, ranks, strict=True)])
 
 
@@ -154,17 +141,17 @@ def _rounds(sample: str, setting: Setting) -> Rounds:
     tolerance = read_param("tolerance", setting.params.get("tolerance"), "float")
     if tolerance is not None and not tolerance > 0:
         raise InputError(f"Bad --param tolerance={tolerance}: it must be above 0.")
-    _refuse_commas(sample)
-    yield Round(_map_edges, _reduce_edges, name="edges")
+    symmetrize = read_param("symmetrize", setting.params.get("symmetrize", False), "bool")
+    yield Round(_map_edges, _reduce_edges, symmetrize, "edges")
     notes = yield Round(_map_links, _reduce_links, name="links")
-    total, dangling = map(sum, zip(*notes, strict=True))
-    total = max(total, 1)
+    total = max(1, sum(nodes for nodes, _ in notes))
+    dangling: float = sum(without_edge for _, without_edge in notes)
     steps = setting.rounds or (DEFAULT_STEPS if tolerance is None else MAX_STEPS)
     for step in range(1, steps + 1):
         notes = yield Round(
             _map_step, _reduce_step, (total, dangling), f"step {step}", _finish, step == steps
         )
-        dangling, change = map(sum, zip(*notes, strict=True))
+        dangling, change = map(math.fsum, zip(*notes, strict=True))
         if tolerance is not None and change / total < tolerance:
             return
 
@@ -176,4 +163,6 @@ def _generate(start: int, stop: int, seed: int) -> bytes:
     return b"".join(map(b"%d %d\n".__mod__, zip(sources.tolist(), targets.tolist(), strict=True)))
 
 
-job = Job("pagerank", Lines(), _rounds, _generate, iterates=True, params=("tolerance",))
+job = Job(
+    "pagerank", Edges(), _rounds, _generate, iterates=True, params=("tolerance", "symmetrize")
+)
