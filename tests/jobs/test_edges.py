@@ -151,7 +151,7 @@ def test_ignored_weights_are_mentioned(tmp_path, caplog):
         ("Old friends\n" + lines("n{} n{}"), 1, "title or a header"),
         ("source target\ntarget sink\n", 1, "title or a header"),
         ("from,to,weight\n-,-,kg\n" + lines("{},{},5"), 2, "more of the header"),
-        (lines("{}\t{}", NAMED) + 'di\t"two\nmore lines"\n', 7, "quote"),
+        ("from\tto\n" + lines("{}\t{}", NAMED) + 'di\t"two\nmore lines"\n', 8, "quote"),
         (lines() + "Total 5\n", 6, "word where the other lines have numbers"),
         (2 * ("from,to\n" + lines("{},{}", NAMED)), 7, "repeats the header"),
         (lines() + "% sym\n" + lines(), 6, "another graph"),
