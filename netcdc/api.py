@@ -19,7 +19,7 @@ from netcdc.launch.conduct import conduct
 from netcdc.launch.hostfile import with_default_workers
 from netcdc.report import Report, check_writable, write_report
 from netcdc.runtime import tasks
-from netcdc.runtime.outputs import part_name, parts_in
+from netcdc.runtime.outputs import part_name
 from netcdc.runtime.progress import Progress
 from netcdc.runtime.request import Request
 from netcdc.schemes import choose
@@ -132,7 +132,6 @@ def prepare(job: object, options: dict[str, Any]) -> Request:
     config = with_default_workers(Config.from_options(given))
     _refuse_conflicts(config)
     _refuse_to_overwrite_sources(config, str(job) if named else None)
-    _refuse_earlier_output_as_input(config)
     found = find_job(config.job if named else job)
     planning = time.monotonic()
     choice = choose(config, combines=found.combines, cascades=found.iterates)
@@ -160,17 +159,3 @@ def _refuse_to_overwrite_sources(config: Config, job: str | None) -> None:
         sources = [*filter(None, named), *find_files(config.input)]
         if os.path.realpath(target) in map(os.path.realpath, sources):
             raise InputError(f"{flag(name)} {target} is a file that the run reads. Name another.")
-
-
-def _refuse_earlier_output_as_input(config: Config) -> None:
-    """A folder is read with its subfolders, so a repeated run would also count its own result."""
-    if not (config.output and config.overwrite and os.path.isdir(config.output)):
-        return
-    output = Path(os.path.realpath(config.output))
-    # Input that is named inside the output folder is meant to be replaced.
-    outside = [p for p in config.input if not Path(os.path.realpath(p)).is_relative_to(output)]
-    if set(map(str, parts_in(output))) & set(map(os.path.realpath, find_files(outside))):
-        raise InputError(
-            f"The input includes the earlier output in {config.output}. "
-            "Remove that folder, and choose one outside the input."
-        )

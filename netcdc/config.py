@@ -1,7 +1,7 @@
 """A run's settings. This one table drives the flags, the config files and the Python API."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ from netcdc.errors import InputError, unknown
 Reader = Callable[[Any], Any]
 TOPOLOGIES = ("shared", "uplink", "switched")
 SWEEP_KEYS = ("grid", "cases", "repeats", "timeout")  # What a sweep config adds to a run's.
+_LINK_KEYS = ("rate", "loss", "delay", "queue")
 _UNSET = ("", "~", "null", "Null", "NULL", ())
 
 
@@ -58,7 +59,16 @@ def _params(value: Any) -> dict[str, Any]:
     pairs = [text.partition("=") for text in _texts(value)]
     if not all(key and equals for key, equals, _ in pairs):
         raise ValueError("write it as KEY=VALUE")
-    return {key.strip(): text.strip() for key, _, text in pairs}
+    return _once_each((key.strip(), text.strip()) for key, _, text in pairs)
+
+
+def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values:
+            raise ValueError(f"{key} is given twice. Keep one")
+        values[key] = value
+    return values
 
 
 def _encoding(value: Any) -> str:
@@ -88,10 +98,11 @@ def _links(value: Any) -> dict[str, dict[str, Any]]:
     example = "write it like {3: {rate: 10mbit, loss: 1%, delay: 5ms}}"
     if not isinstance(value, Mapping) or not all(isinstance(v, Mapping) for v in value.values()):
         raise ValueError(example)
-    links = {str(host).strip().lower(): read_options(link) for host, link in value.items()}
-    if any(link.keys() - {"rate", "loss", "delay", "queue"} for link in links.values()):
-        raise ValueError(example)
-    return links
+    for host, link in value.items():
+        if stray := [key for key in link if _canonical(key) not in _LINK_KEYS]:
+            keys = ", ".join(_LINK_KEYS)
+            raise ValueError(f"the link {host} has the key {stray[0]!r}. Choose from: {keys}")
+    return _once_each((str(host).strip().lower(), read_options(v)) for host, v in value.items())
 
 
 @dataclass(frozen=True)
@@ -132,7 +143,11 @@ class Config:
     encoding: str = _option(_encoding, "NAME", "The encoding of text input.", "utf-8")
     records: int | None = _option(at_least(0), "N", "Generate N records on the workers.")
     seed: int = _option(at_least(0), "X", "The seed of generated records.", "0")
-    local_input: str | None = _option(_text, "GLOB", "Each worker brings the files that match.")
+    local_input: tuple[str, ...] = _option(
+        _texts, "GLOB", "Each worker brings the files that match; repeatable.", (), repeats=True)
+    duplicates: str | None = _option(
+        _one_of("replicas", "distinct"), "replicas|distinct",
+        "Whether equal files on several workers are one, or each counts.")
     shared_fs: bool = _option(_switch, "", "Workers read input and write output themselves.", False)
     output: str | None = _option(_text, "DIR", "The folder for the output's parts.", is_path=True)
     local_output: str | None = _option(_text, "DIR", "Leave the parts in DIR on their reducers.")
@@ -261,7 +276,13 @@ def anchor_paths(options: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
 def _names_a_file(name: str, value: Any, folder: Path) -> bool:
     if name == "design":
         return "." in value or "/" in value or os.path.isfile(folder / value)
-    return name in ("job", "scheme") and ".py" in value.lower()
+    return name in ("job", "scheme") and python_file(value) is not None
+
+
+def python_file(name: str) -> str | None:
+    """The file in a name like FILE.py or FILE.py:FUNCTION, with the ending in any case."""
+    files = (name, name.rpartition(":")[0])
+    return next((file for file in files if file.lower().endswith(".py")), None)
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -1,46 +1,55 @@
-"""Finding and opening input files."""
+"""Finding input files: which ones a path, a folder or a glob names."""
 
 import glob
-import gzip
 import os
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, cast
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import NamedTuple
 
 from netcdc.errors import InputError
 
-CHUNK = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b\x08"
+OWN_PREFIX = ".netcdc-"  # Of staging folders and locks, which no pattern matches.
+
+Inode = tuple[int, int]  # A device and a number on it. It means nothing on another machine.
+
+
+class Match(NamedTuple):
+    path: str
+    pattern: int  # The first that names it.
+    name: str  # The path below that pattern's fixed beginning.
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:
     """The files that paths, folders and globs name, each once and in a fixed order."""
-    found: dict[str, str] = {}
-    folders: set[str] = set()
+    matches, unmatched = match_files(patterns)
+    if unmatched:
+        raise InputError(f"No input file matches {patterns[unmatched[0]]}. Check the path.")
+    return [match.path for match in matches]
 
-    def visit(path: str) -> None:
-        real = os.path.realpath(path)
-        if not os.path.isdir(path):
-            found.setdefault(real, path)
-        elif real not in folders:
-            folders.add(real)
-            with blaming(path):
-                names = sorted(os.listdir(path))
-            for name in filter(_is_data, names):
-                visit(os.path.join(path, name))
 
-    for pattern in map(os.path.expanduser, patterns):
-        paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+def match_files(patterns: Sequence[str]) -> tuple[list[Match], list[int]]:
+    """The files, and the indices of the patterns that match nothing."""
+    matches, unmatched = [], []
+    seen: set[Inode] = set()
+    for index, pattern in enumerate(patterns):
+        root, wild = _split(os.path.expanduser(pattern))
+        paths = sorted(_expand(root, wild))
+        if pattern.endswith("/"):
+            paths = list(filter(os.path.isdir, paths))
         if not paths:
-            raise InputError(f"No input file matches {pattern}. Check the path.")
-        for path in sorted(paths):
-            visit(path)
-    return list(found.values())
+            unmatched.append(index)
+        for path in _walk(paths, seen):
+            if not os.path.isdir(path):
+                name = path.removeprefix(root).lstrip("/") or os.path.basename(path)
+                matches.append(Match(path, index, name))
+    return matches, unmatched
 
 
-def _is_data(name: str) -> bool:
-    return not name.startswith(".") and name != "_SUCCESS"
+def inode(path: str | os.PathLike[str]) -> Inode:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
@@ -48,19 +57,63 @@ def blaming(path: str) -> Iterator[None]:
     """Turns a failure to read `path` into an InputError."""
     try:
         yield
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"The gzip file {path} is damaged ({error}). Copy it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
 
 
-@contextmanager
-def open_input(path: str, *, any_bytes: bool = False) -> Iterator[IO[bytes]]:
-    """The file's contents, unzipped. Data that may begin with `any_bytes` is gzip only by name."""
-    with blaming(path), open(path, "rb") as file:
-        zipped = path.lower().endswith(".gz") if any_bytes else file.peek().startswith(_GZIP_MAGIC)
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
+def _split(pattern: str) -> tuple[str, Sequence[str]]:
+    """The fixed beginning, and the parts after it. What exists as written is no wildcard."""
+    root, parts = "", PurePath(pattern).parts
+    for index, part in enumerate(parts):
+        if glob.has_magic(part) and not os.path.lexists(os.path.join(root, part)):
+            return root, parts[index:]
+        root = os.path.join(root, part)
+    return root or os.curdir, ()
 
 
-def chunks(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK), b"")
+def _expand(root: str, parts: Sequence[str]) -> Iterator[str]:
+    """Not by `glob`, which passes over folders that it cannot read, and enters `_temporary`."""
+    if not parts:
+        if os.path.lexists(root):
+            yield root
+        return
+    if not os.path.isdir(root or os.curdir):
+        return
+    part, rest = parts[0], parts[1:]
+    if part == "**":
+        found = [root, *_walk(_children(root), {inode(root or os.curdir)}, files=not rest)]
+    elif glob.has_magic(part):
+        found = _children(root, part)
+    else:
+        found = [os.path.join(root, part)]
+    for path in found:
+        yield from _expand(path, rest)
+
+
+def _walk(paths: Iterable[str], seen: set[Inode], files: bool = True) -> Iterator[str]:
+    """These paths and all below them, but for those `seen`. Links may form a loop."""
+    for path in paths:
+        is_folder = os.path.isdir(path)
+        if not (is_folder or files):
+            continue
+        with blaming(path):
+            identity = inode(path)
+        if identity not in seen:
+            seen.add(identity)
+            yield path
+            if is_folder:
+                yield from _walk(_children(path), seen, files)
+
+
+def _children(folder: str, wildcard: str = "*") -> list[str]:
+    with blaming(folder):
+        names = sorted(os.listdir(folder or os.curdir))
+    return [os.path.join(folder, name) for name in names if _is_wanted(name, wildcard)]
+
+
+def _is_wanted(name: str, wildcard: str) -> bool:
+    """Hadoop and Spark keep marks, checksums and unfinished attempts under such names."""
+    is_hidden = name[0] == "." or (name[0] == "_" and "=" not in name)  # `_day=1` is a partition.
+    if is_hidden and (name[0] != wildcard[0] or name.startswith(OWN_PREFIX)):
+        return False
+    return fnmatchcase(name, wildcard) and not name.endswith("._COPYING_")

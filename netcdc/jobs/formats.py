@@ -1,16 +1,20 @@
 """The kinds of input that a job can read, and what its first map gets from each."""
 
 import json
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from netcdc.buffers import Bytes
-from netcdc.jobs.arrays import pack_arrays, unpack_arrays
+from netcdc.buffers import Bytes, as_bytes
 from netcdc.jobs.rows import rows_as_json
+
+# The first row, the height of the array, the shape of the band and its dtype.
+BAND_HEADER = struct.Struct("<4q16s")
 
 
 class Format(ABC):
@@ -78,7 +82,9 @@ class Band:
     height: int
 
     def pack(self) -> Bytes:
-        return pack_arrays(self.rows, [self.start, self.height])
+        rows = self.rows
+        header = BAND_HEADER.pack(self.start, self.height, *rows.shape, rows.dtype.str.encode())
+        return np.concatenate([as_bytes(header), as_bytes(rows)])
 
 
 @dataclass(frozen=True)
@@ -86,5 +92,6 @@ class Array(Format):
     """A 2-D .npy array. A slice is a Band of consecutive rows."""
 
     def parse(self, data: Bytes) -> Band:
-        rows, place = unpack_arrays(data)
-        return Band(rows, *place.tolist())
+        start, height, *shape, dtype = BAND_HEADER.unpack_from(data.data)
+        rows = data[BAND_HEADER.size :].view(dtype.rstrip(b"\0").decode())
+        return Band(rows.reshape(shape), start, height)

@@ -1,30 +1,26 @@
 """A run's paths, as the hosts of a lab need them."""
 
-import glob
 import os
 from dataclasses import replace
 from os.path import abspath, realpath
 from pathlib import Path
 
-from netcdc.config import Config
+from netcdc.config import Config, python_file
 
 
 def with_absolute_paths(config: Config) -> Config:
     """Workers resolve these paths themselves, and a container has another current folder."""
-    pattern = config.local_input and os.path.expanduser(config.local_input)
-    if pattern:
-        here = os.getcwd() if os.path.exists(pattern) else glob.escape(os.getcwd())
-        pattern = os.path.normpath(os.path.join(here, pattern))
+    patterns = tuple(abspath(os.path.expanduser(pattern)) for pattern in config.local_input)
     output, spill = (
         path and abspath(os.path.expanduser(path)) for path in (config.local_output, config.spill)
     )
-    return replace(config, local_input=pattern, local_output=output, spill=spill)
+    return replace(config, local_input=patterns, local_output=output, spill=spill)
 
 
 def shared_folders(config: Config) -> list[Path]:
     """The folders that hosts with file systems of their own must share with this one."""
-    named = [*config.input, config.local_input, config.output, config.local_output, config.spill]
-    if config.job and config.job.lower().endswith(".py"):
+    named = [*config.input, *config.local_input, config.output, config.local_output, config.spill]
+    if config.job and python_file(config.job):
         named.append(config.job)
     paths = (
         Path(find(os.path.expanduser(name)))

@@ -21,6 +21,7 @@ from netcdc.runtime.inputs import AtCoordinator, find_input
 from netcdc.runtime.ledger import Ledger
 from netcdc.runtime.lobby import Lobby
 from netcdc.runtime.outputs import OutputFolder
+from netcdc.runtime.own_output import OwnOutput
 from netcdc.runtime.progress import JOINED, Progress
 from netcdc.runtime.rehome import rehome
 from netcdc.runtime.reporting import write_up
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 class Coordinator:
     """Making one checks the input and the output folder, so do that before starting workers."""
 
+    _has_local_output = False  # Whether the workers have been asked to open theirs.
+
     def __init__(self, request: Request, progress: Callable[[Progress], None]) -> None:
         self._request, self._config, self._progress = request, request.config, progress
         config, plan = request.config, request.choice.plan
@@ -46,12 +49,13 @@ class Coordinator:
             len(plan.files), len(plan.functions), config.param, config.rounds, memory
         )
         sockets.allow_many_descriptors()
+        self._own = own = OwnOutput.of(config)
         with ExitStack() as stack:
             self._folder = None
             if config.output:
-                folder = OutputFolder(config.output, config.overwrite)
+                folder = OutputFolder(config.output, config.overwrite, own.run)
                 self._folder = stack.enter_context(closing(folder))
-            self._input = stack.enter_context(closing(find_input(request.job, config)))
+            self._input = stack.enter_context(closing(find_input(request.job, config, plan, own)))
             self.close = stack.pop_all().close
 
     async def run(
@@ -65,7 +69,12 @@ class Coordinator:
             self._progress(Progress("waiting for workers"))
             members = await tasks.unless(launch(), lobby.fill(config.join_timeout))
             with closing(Crew(muster.seated(members, plan.files + plan.functions), config)) as crew:
-                report = await tasks.unless(crew.failure, self._lead(crew, lobby, token))
+                try:
+                    report = await tasks.unless(crew.failure, self._lead(crew, lobby, token))
+                except BaseException:
+                    if self._has_local_output:
+                        crew.tell_all("keep_old_output")
+                    raise
             verdict = None
             return report
         except NetcdcError as error:
@@ -81,11 +90,10 @@ class Coordinator:
         settings = await muster.form_mesh(crew, config, token, sizing.spool_budget(config))
         ledger = Ledger(crew, self._request.choice.plan)
         courier = Courier(crew, ledger, 0 if config.transport == "fanout" else config.groups)
-        if folder := config.local_output:
-            await crew.ask_each("open_output", {
-                w: {"path": f"{folder}/worker-{w:03d}", "overwrite": config.overwrite}
-                for w in crew.alive()
-            })  # fmt: skip
+        if parent := config.local_output:
+            self._has_local_output = True
+            common = {"parent": parent, "overwrite": config.overwrite, "run": self._own.run}
+            await crew.ask_each("open_output", {w: common | {"worker": w} for w in crew.alive()})
         rounds = await self._persevere(crew, courier, ledger)
         for node, reading in (await crew.ask_everyone("account")).items():
             ledger.read(node, reading)
@@ -94,12 +102,16 @@ class Coordinator:
             self._progress(Progress("recomputing in one process"))
             await tasks.in_background(partial(self._recompute, crew, rounds))
         if config.local_output:
+            await crew.ask_all("stage_output")
+            rounds.require_reducers()
+            await crew.ask_all("clear_output", living=crew.alive())
             await crew.ask_all("commit_output")
             rounds.require_reducers()
         if self._folder:
             self._folder.commit({q: result.size for q, result in enumerate(rounds.results)})
         network = {"mtu": settings.mtu, "groups": courier.groups}
-        return write_up(self._request, crew, lobby, ledger, rounds, self._input.size, network)
+        report = write_up(self._request, crew, lobby, ledger, rounds, self._input.size, network)
+        return report | {"input_files": self._input.account.summary()}
 
     async def _persevere(self, crew: Crew, courier: Courier, ledger: Ledger) -> Rounds:
         """Replicas absorb most losses. Only when a last copy goes does the job start again."""
@@ -108,6 +120,7 @@ class Coordinator:
             rounds = Rounds(crew, courier, ledger, plan, self._config, self._progress)
             try:
                 await rounds.run(self._request.job, self._setting, self._input, account)
+                self._input.check_mapped(rounds.mapped_input, rounds.waves.count)
                 if self._folder:
                     collector = Collector(crew, courier, rounds, self._folder.staging)
                     began = time.monotonic()

@@ -10,6 +10,7 @@ import xxhash
 
 from netcdc.buffers import Bytes
 from netcdc.runtime import outputs
+from netcdc.runtime.local_output import LocalOutput
 from netcdc.runtime.node import Requests, by_name
 from netcdc.runtime.spool import Spool
 from netcdc.transport.mesh import Mesh
@@ -20,11 +21,12 @@ class Parts:
         self.blocks: dict[int, list[Bytes]] = {}  # By function.
         self._mesh, self._spool = mesh, spool
         self._ends: dict[int, list[int]] = {}  # Where each block of a part ends.
-        self._folder: outputs.OutputFolder | None = None
+        self._folder: LocalOutput | None = None
 
     def requests(self) -> Requests:
         """Those that wait for a disk."""
-        return by_name(self.write_part, self.open_output, self.commit_output)
+        local = by_name(self.open_output, self.stage_output, self.clear_output, self.commit_output)
+        return local | by_name(self.write_part)
 
     def store(self, function: int, blocks: Iterable[Bytes], keep: bool) -> tuple[int, int]:
         """The size and digest of the blocks."""
@@ -49,14 +51,24 @@ class Parts:
     def write_part(self, function: int, staging: str) -> None:
         outputs.write_part(Path(staging), function, self.blocks[function])
 
-    def open_output(self, path: str, overwrite: bool) -> None:
-        self._folder = outputs.OutputFolder(path, overwrite)
+    def open_output(self, parent: str, worker: int, overwrite: bool, run: str) -> None:
+        self._folder = LocalOutput(parent, worker, overwrite, run)
+
+    def stage_output(self) -> None:
+        assert self._folder
+        self._folder.stage(self.blocks)
+
+    def clear_output(self, living: list[int]) -> None:
+        assert self._folder
+        self._folder.clear(living)
 
     def commit_output(self) -> None:
         assert self._folder
-        for function, blocks in self.blocks.items():
-            outputs.write_part(self._folder.staging, function, blocks)
-        self._folder.commit({q: sum(map(len, blocks)) for q, blocks in self.blocks.items()})
+        self._folder.commit()
+
+    def keep_old_output(self) -> None:
+        if self._folder:
+            self._folder.keep_old()
 
     def close(self) -> None:
         if self._folder:

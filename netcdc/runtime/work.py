@@ -70,7 +70,9 @@ class Work(Node):
         slow |= self._reader.requests() | self._parts.requests()
         return {
             **super().requests(),
-            **by_name(self.release, self.reduce, self._parts.send_part),
+            **by_name(
+                self.release, self.reduce, self._parts.send_part, self._parts.keep_old_output
+            ),
             **{name: partial(self._thread.call, method) for name, method in slow.items()},
         }
 

@@ -154,9 +154,10 @@ def _own(source: str, config: Config) -> Choice:
         return Choice(read_plan(source), "plan", None, f"the plan in {source}, as asked.")
     workers = config.workers or DEFAULT_WORKERS
     r = _replicas(workers, config)
-    s = config.reducers or r
-    reason = f"{source} for K = {workers}, r = {r} and s = {s}, as asked."
-    return Choice(build_custom(source, workers, r, s), source.rpartition("/")[2], None, reason)
+    plan = build_custom(source, workers, r, config.reducers or r)
+    # A scheme may disregard the sizes that it is offered.
+    sizes = f"K = {plan.workers}, r = {measures.replicas(plan)} and s = {measures.reducers(plan)}"
+    return Choice(plan, source.rpartition("/")[2], None, f"{source}, whose plan has {sizes}.")
 
 
 def _on_design(scheme: str, config: Config) -> Choice:

@@ -7,18 +7,19 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 
+from netcdc.config import python_file
 from netcdc.errors import InputError, NoSuchScheme, unknown
 from netcdc.plans.files import from_document, to_document
 from netcdc.plans.plan import Plan
 
 
 def is_custom(name: str) -> bool:
-    return name.endswith(".py") or name.rpartition(":")[0].endswith(".py")
+    return python_file(name) is not None
 
 
 def build_custom(name: str, workers: int, r: int, s: int) -> Plan:
     """The well-formed plan that the function returns for K, r and s."""
-    if name.endswith(".py"):
+    if python_file(name) == name:
         raise InputError(f"Name the scheme's function too, like {name}:build.")
     written, _, function = name.rpartition(":")
     path = os.path.abspath(os.path.expanduser(written))

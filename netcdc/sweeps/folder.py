@@ -1,14 +1,15 @@
 """A sweep's results folder. Reports are only ever added; the rest is made again from them."""
 
-import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from netcdc.errors import InputError
+from netcdc.jobs.files import inode, match_files
 from netcdc.report import Report, write_report
+from netcdc.runtime.locks import locked
 from netcdc.sweeps.points import Point
 from netcdc.sweeps.reading import INDEX, INDEX_FORMAT, read_index
 from netcdc.sweeps.rows import Row, measurements, settings
@@ -39,11 +40,7 @@ def claimed(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another sweep is writing to {folder}. Wait for it to end.") from None
+            stack.enter_context(locked(folder, "sweep"))
         except OSError as error:
             raise InputError(f"Cannot use the folder {folder}: {error.strerror}.") from None
         if (folder / INDEX).exists():
@@ -54,6 +51,28 @@ def claimed(folder: Path) -> Iterator[None]:
                 "Choose another --output."
             )
         yield
+
+
+def refuse_as_input(folder: Path, patterns: Iterable[str]) -> None:
+    """No run may read what the sweep writes. Empty files stand in for what it has yet to write."""
+    names = (INDEX, TABLE, PAGE, f"{RUNS}/0-1.json", f"{FIGURES}/load.svg", f"{FIGURES}/load.pdf")
+    with ExitStack() as stand_ins:
+        for path in (folder / name for name in names):
+            if not path.parent.exists():
+                path.parent.mkdir()
+                stand_ins.callback(path.parent.rmdir)
+            if not os.path.lexists(path):
+                path.touch()
+                stand_ins.callback(path.unlink)
+        written = [*(folder / name for name in names), *folder.glob(f"{RUNS}/*")]
+        own = {inode(path) for path in written if path.exists()}
+        for pattern in patterns:
+            matches, _ = match_files([pattern.replace("{worker}", "*")])
+            if any(inode(match.path) in own for match in matches):
+                raise InputError(
+                    f"The input {pattern} includes the sweep's own results in {folder}. "
+                    "Choose an --output outside the input."
+                )
 
 
 def write_listings(folder: Path, runs: list[Run]) -> list[Row]:

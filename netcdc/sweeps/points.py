@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from netcdc import api
-from netcdc.config import OPTIONS, Config, read_options
+from netcdc.config import OPTIONS, Config, python_file, read_options
 from netcdc.errors import InputError, NetcdcError, RunError
 from netcdc.jobs.calls import check_options
 from netcdc.jobs.files import find_files
@@ -18,6 +18,7 @@ from netcdc.lab.network import Network
 from netcdc.launch.conduct import choose_launcher, choose_token
 from netcdc.plans.files import to_document
 from netcdc.runtime.inputs import find_input
+from netcdc.runtime.own_output import OwnOutput
 from netcdc.runtime.progress import Progress
 from netcdc.runtime.request import Request
 from netcdc.schemes import NoSuchScheme
@@ -83,10 +84,11 @@ def _check(request: Request, opened: set[str]) -> None:
     else:
         choose_token(choose_launcher(config))
     # Opening an input can mean reading all of it, so each is opened once.
-    source = repr((config.job, config.input, config.encoding, config.records, config.local_input))
+    names = ("job", "input", "encoding", "records", "local_input", "duplicates")
+    source = repr([getattr(config, name) for name in names])
     if source not in opened:
         opened.add(source)
-        with closing(find_input(job, config)):
+        with closing(find_input(job, config, request.choice.plan, OwnOutput.of(config))):
             pass
 
 
@@ -95,7 +97,7 @@ def _stamps(config: Config) -> Stamps:
     if fleeting := [path for path in inputs if not os.path.isfile(path)]:
         raise InputError(f"A sweep reads {fleeting[0]} many times. Save it as a file first.")
     named = [config.job, config.design, config.scheme, config.plan, config.hosts]
-    paths = [name.partition(".py:")[0] + ".py" * (".py:" in name) for name in named if name]
+    paths = [python_file(name) or name for name in named if name]
     return {path: _stamp(path) for path in inputs + paths if os.path.isabs(path)}
 
 
@@ -129,6 +131,8 @@ def _key(request: Request, file_digest: Callable[[str], str]) -> str:
 
 
 def _digest(facts: Mapping[str, Any]) -> str:
+    if len(patterns := facts.get("local_input", ())) == 1:  # Stored keys have it as one text.
+        facts = {**facts, "local_input": patterns[0]}
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 

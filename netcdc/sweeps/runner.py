@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from netcdc import __version__, api
+from netcdc.config import Config
 from netcdc.errors import InputError, NetcdcError
 from netcdc.report import Report, write_report
 from netcdc.runtime.progress import Progress
 from netcdc.schemes import NoSuchScheme
-from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, write_listings
+from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, refuse_as_input, write_listings
 from netcdc.sweeps.grid import read_grid
 from netcdc.sweeps.limited import run_limited
 from netcdc.sweeps.points import Point, check_points
@@ -59,6 +60,8 @@ def sweep(
     runs = [Run(point, repeat) for repeat in range(1, grid.repeats + 1) for point in fitting]
     runs += [Run(point, 1, "skipped", point.skipped) for point in points if point.skipped]
     with claimed(folder):
+        configs = [Config.from_options(point.options) for point in fitting]
+        refuse_as_input(folder, {each for c in configs for each in c.input + c.local_input})
         if not html.can_draw():
             log.warning("There will be no %s. %s Then run `netcdc report`.", PAGE, html.REMEDY)
         _take_up(folder, runs)

@@ -14,7 +14,6 @@ import pytest
 
 import netcdc
 from harness import NETCDC, cli
-from netcdc import api
 
 CHATTY_JOB = """
 print("loading")
@@ -91,15 +90,6 @@ def test_a_report_never_replaces_what_the_run_reads(report):
     with pytest.raises(netcdc.InputError, match="is a file that the run reads"):
         netcdc.run("run.yaml", workers=1, report=report)
     assert Path(report).read_text() == before
-
-
-def test_a_repeated_run_does_not_count_its_own_output():
-    options = {"input": "books", "output": "books/counts", "overwrite": True, "workers": 1}
-    assert "be\t2" in netcdc.run("wordcount", **options).lines()
-    with pytest.raises(netcdc.InputError, match="includes the earlier output"):
-        netcdc.run("wordcount", **options)
-    for meant in ("books/*.txt", "books/counts", "books/counts/part-*"):
-        assert api.prepare("wordcount", options | {"input": meant}).config.overwrite
 
 
 def test_reading_a_result_the_wrong_way_names_the_right_one():

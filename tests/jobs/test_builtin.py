@@ -90,7 +90,7 @@ def test_empty_input(tmp_path, job):
 
 
 def test_wordcount_splits_as_python_does(tmp_path):
-    text = "a\u00a0b\x1cc\u2003a\x85é\u200bz \x00 \U0001f600\ta\n" * 9000 + "x" * 100_000 + " a"
+    text = "a\u00a0b\x1cc\u2003a\x85é\u200bz \x01 \U0001f600\ta\n" * 9000 + "x" * 100_000 + " a"
     (tmp_path / "in").write_text(text)
     assert read_table(run("wordcount", tmp_path / "in", size=2).parts, int) == Counter(text.split())
 

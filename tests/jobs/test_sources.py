@@ -1,9 +1,14 @@
+import bz2
 import codecs
 import csv
 import gzip
+import lzma
 import os
 import resource
+import shutil
+import sys
 import threading
+import time
 from collections import Counter
 
 import numpy as np
@@ -11,23 +16,42 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import wait_for
 from netcdc.errors import InputError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import Array, Lines, Records, Rows
 from netcdc.jobs.keyvalue.pages import even_table
-from netcdc.jobs.sources import extents, generated, open_files
+from netcdc.jobs.sources import (
+    Reading,
+    blocks,
+    generated,
+    look,
+    open_files,
+    open_states,
+    state,
+    stored,
+)
 from references import split_records
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd.compress}
 
 
 @pytest.fixture(params=["copied", "in place"])
 def either_way(request, monkeypatch):
     if request.param == "in place":
-        monkeypatch.setattr(extents, "SMALL_FILE", 1)
+        monkeypatch.setattr(stored, "SMALL_FILE", 1)
 
 
 def slices(format, *paths, count=5, encoding="utf-8"):
     source = open_files(format, list(map(str, paths)), encoding, None)
-    return [format.parse(source.read(index, count)) for index in range(count)]
+    read = source.read_several(range(count), count)
+    assert sum(map(len, read)) == source.size_as_slices(count)
+    return list(map(format.parse, read))
 
 
 def lines(*paths, **options):
@@ -47,10 +71,11 @@ def rows(tmp_path, data, format=None):
 @given(
     texts=st.lists(st.text("ab é\r\n\u2028", max_size=40), min_size=1, max_size=3),
     count=st.integers(1, 9),
-    blocks=st.integers(1, 9),
+    block=st.integers(1, 9),
+    chunk=st.integers(1, 50),
     mark=st.sampled_from(["", "\ufeff"]),
 )
-def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, blocks, mark):
+def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, block, chunk, mark):
     folder = tmp_path_factory.mktemp("text")
     expected = Counter()
     for number, text in enumerate(texts):
@@ -58,8 +83,9 @@ def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, 
         with open(folder / str(number), encoding="utf-8-sig") as file:
             expected.update(line.removesuffix("\n") for line in file)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(extents, "SMALL_FILE", small_file)
-        patch.setattr("netcdc.jobs.sources.text.BLOCKS_PER_SLICE", blocks)
+        patch.setattr(stored, "SMALL_FILE", small_file)
+        patch.setattr(stored.Reading, "block_size", lambda *_: block)
+        patch.setattr(stored, "CHUNK", chunk)
         assert lines(folder, count=count) == expected
 
 
@@ -69,9 +95,9 @@ def test_a_line_longer_than_a_slice(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_encodings_and_gzip(tmp_path, monkeypatch, encoding, pack):
-    monkeypatch.setattr("netcdc.jobs.sources.text.CHUNK", 7)
+@pytest.mark.parametrize("pack", [bytes, *PACKERS.values()])
+def test_encodings_and_compression(tmp_path, monkeypatch, encoding, pack):
+    monkeypatch.setattr(stored, "CHUNK", 7)
     (tmp_path / "t").write_bytes(pack(("café €\r\n" * 9 + "end").encode(encoding)))
     assert lines(tmp_path / "t", encoding=encoding) == {"café €": 9, "end": 1}
 
@@ -97,10 +123,20 @@ def test_unmarked_wide_text_is_not_misread(tmp_path, either_way, format, encodin
     )
 
 
-@pytest.mark.parametrize("line", ["one\0two", "\0" * 999 + "a truncated log"])
-def test_other_nuls_are_text(tmp_path, line):
-    (tmp_path / "t").write_text(line)
-    assert lines(tmp_path / "t") == {line: 1}
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("format", [Lines(), Rows()])
+def test_parquet_is_not_text_in_any_encoding(tmp_path, either_way, format, encoding):
+    # The frame of every Parquet file: a mark, pages, a footer, its length and the mark again.
+    (tmp_path / "t").write_bytes(b"PAR1\x15\x04\x15\xe0\x01L" + bytes([6, 0, 0, 0]) + b"PAR1")
+    with pytest.raises(InputError, match=r"/t is not text: .*Parquet") as raised:
+        slices(format, tmp_path / "t", encoding=encoding)
+    assert "--encoding" not in str(raised.value)
+
+
+def test_a_nul_far_into_a_file_is_not_text(tmp_path):
+    (tmp_path / "t").write_text("line\n" * 500_000 + "one\0two\n")
+    with pytest.raises(InputError, match="not text: it has a NUL"):
+        lines(tmp_path / "t")
 
 
 @pytest.mark.parametrize(
@@ -147,14 +183,73 @@ def test_bad_bytes_in_a_pipe_or_gzip_file(tmp_path):
         lines(tmp_path / "t.gz")
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[b"\xff"], daemon=True).start()
-    with pytest.raises(InputError, match=r"not utf-8 text\. .*--encoding"):
+    with pytest.raises(InputError, match=r"not utf-8 text at byte offset 0\. .*--encoding"):
         lines(pipe)
 
 
-def test_damaged_gzip(tmp_path):
-    (tmp_path / "t.gz").write_bytes(gzip.compress(b"line\n" * 100)[:-9])
-    with pytest.raises(InputError, match=r"t\.gz is damaged"):
-        lines(tmp_path / "t.gz")
+@pytest.mark.parametrize(("ending", "pack"), PACKERS.items())
+def test_every_member_of_a_compressed_file_is_read(tmp_path, ending, pack):
+    (path := tmp_path / f"t.{ending}").write_bytes(pack(b"a,b\n1,") + pack(b"") + pack(b"2\n"))
+    assert lines(path) == Counter(["a,b", "1,2"])
+    assert rows(tmp_path, path.read_bytes()) == [{"a": "1", "b": "2"}]
+    assert slices(Records(8), path, count=1)[0].tobytes() == b"a,b\n1,2\n"
+
+
+@pytest.mark.parametrize(("ending", "pack"), PACKERS.items())
+@pytest.mark.parametrize("damage", ["cut", "cut in the next mark", "a later member", "junk"])
+def test_a_damaged_compressed_file_is_named(tmp_path, ending, pack, damage):
+    member = pack(b"line\n" * 100)
+    rest = {
+        "cut": member[:-3],
+        "cut in the next mark": member[:1],
+        "a later member": b"?" + member[1:],
+        "junk": b"a line that was appended\n",
+    }
+    (path := tmp_path / f"t.{ending}").write_bytes(member + rest[damage])
+    with pytest.raises(InputError, match=rf"t\.{ending} is damaged or cut short"):
+        lines(path)
+
+
+def test_text_that_only_looks_compressed(tmp_path):
+    (tmp_path / "t.gz").write_text("BZh9 is how bzip2 begins\n")
+    assert lines(tmp_path / "t.gz") == {"BZh9 is how bzip2 begins": 1}
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar", "bztar", "xztar", "zip"])
+def test_an_archive_is_refused_as_one(tmp_path, kind):
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/a.txt").write_text("to be\n")
+    archive = shutil.make_archive(tmp_path / "books", kind, tmp_path / "books")
+    nameless = shutil.copy(archive, tmp_path / "download")
+    for format, path in [(Lines(), archive), (Records(1), archive), (Rows(), nameless)]:
+        with pytest.raises(InputError, match="is an archive"):
+            slices(format, path, encoding="latin-1")
+
+
+@pytest.mark.parametrize("codec", ["snappy", "deflate", "lz4"])
+def test_other_codecs_of_hadoop_are_refused(tmp_path, codec):
+    (tmp_path / f"part-00000.{codec}").write_bytes(b"x\x9cKL")
+    with pytest.raises(InputError, match=f"compressed with {codec}"):
+        slices(Records(4), tmp_path)
+
+
+def test_a_folder_that_spark_wrote(tmp_path):
+    data = ["day=1/part-0", "_day=2/part-0", "part-1"]
+    rest = ["_temporary/0/part-1", "_committed_1", "_metadata", ".part-1.crc", "part-2._COPYING_"]
+    for name in data + rest:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    for pattern in ("", "*", "**", "**/*", "**/part-?"):
+        assert lines(tmp_path / pattern) == Counter(data)
+    assert lines(tmp_path / "_temporary", tmp_path / "_comm*") == Counter(rest[:2])
+
+
+def test_a_file_with_two_names_is_read_once(tmp_path):
+    (tmp_path / "a").write_text("one\n")
+    (tmp_path / "b").hardlink_to(tmp_path / "a")
+    (tmp_path / "c").symlink_to("a")
+    (tmp_path / "d").write_text("one\n")
+    assert lines(tmp_path) == {"one": 2}
 
 
 def test_a_spill_folder_that_cannot_be_written(tmp_path):
@@ -163,11 +258,82 @@ def test_a_spill_folder_that_cannot_be_written(tmp_path):
         open_files(Lines(), [str(tmp_path / "t")], "utf-8", str(tmp_path / "absent"))
 
 
-def test_a_file_that_shrinks(tmp_path):
-    (tmp_path / "t").write_bytes(bytes(1_000_000))
-    source = open_files(Records(100), [str(tmp_path / "t")])
-    os.truncate(tmp_path / "t", 100)
-    with pytest.raises(InputError, match="shrank"):
+def rewrite(path):
+    """In place, at the same length and time, and clear of both ends."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 2)
+        file.write(b"new")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def replace(path):
+    path.with_name(".new").write_bytes(path.read_bytes().replace(b"old", b"new"))
+    path.with_name(".new").replace(path)
+
+
+def append(path):
+    with path.open("ab") as file:
+        file.write(b"new 0000\n")
+
+
+CHANGES = [rewrite, replace, append, os.unlink, lambda path: os.truncate(path, 90)]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("format", [Lines(), Records(9)])
+@pytest.mark.parametrize("is_kept_open", [True, False])
+def test_a_change_after_opening_gives_the_old_content_or_an_error(
+    tmp_path, monkeypatch, change, format, is_kept_open
+):
+    monkeypatch.setattr(blocks, "MAX_OPEN", int(is_kept_open))
+    (path := tmp_path / "t").write_bytes(old := b"old 0000\n" * 30_000)
+    source = open_files(format, [str(path)])
+    change(path)
+    if change is append or (is_kept_open and change in (replace, os.unlink)):
+        assert b"".join(source.read(index, 3).data for index in range(3)) == old
+    else:
+        with pytest.raises(InputError, match=str(path)):
+            source.read_several(range(3), 3)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_between_the_look_and_the_opening(tmp_path, either_way, change):
+    (path := tmp_path / "t").write_bytes(old := b"old 0000\n" * 3000)
+    states, changed = look([str(path)], Lines()), path.stat().st_ctime_ns
+    wait_for(lambda: time.time_ns() > changed + 20_000_000)  # File times have coarse ticks.
+    change(path)
+    if change is append:
+        assert open_states(Lines(), states, Reading()).read(0, 1).tobytes() == old
+    else:
+        with pytest.raises(InputError, match=str(path)):
+            open_states(Lines(), states, Reading())
+
+
+@pytest.mark.parametrize(
+    ("format", "written", "whole"),
+    [
+        (Lines(), b"one\r\ntw", b"one\n"),
+        (Lines(), b"one\ncaf\xc3", b"one\n"),
+        (Records(3), b"abcde", b"abc"),
+        (Rows(header=False), b'a\n"two\nli', b'["a"]\n'),
+    ],
+)
+def test_a_growing_file_is_read_to_its_last_whole_record(
+    tmp_path, monkeypatch, either_way, format, written, whole
+):
+    (path := tmp_path / "t").write_bytes(written)
+    monkeypatch.setattr(state, "QUIET_SECONDS", 60)
+    monkeypatch.setattr(state.time, "sleep", lambda _: append(path))
+    source = open_files(format, [str(path)])
+    assert (source.read(0, 1).tobytes(), source.size) == (whole, len(whole))
+
+
+def test_a_last_line_that_proves_unfinished_stops_the_run(tmp_path, either_way):
+    (path := tmp_path / "t").write_text("one\ntw")
+    source = open_files(Lines(), [str(path)])
+    append(path)
+    with pytest.raises(InputError, match=r"last line of the input .*/t .* has grown"):
         source.read(0, 1)
 
 
@@ -258,6 +424,17 @@ def test_arrays_stack_by_rows(tmp_path, either_way, count):
     for band in bands:
         assert band.height == 17
         assert np.array_equal(band.rows, whole[band.start :][: len(band.rows)])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(300_000, 2), (3, 200_000), (700, 900)])
+def test_large_arrays_and_their_samples(tmp_path, order, shape):
+    whole = np.random.default_rng(0).random(shape)
+    np.save(tmp_path / "a.npy", np.asarray(whole[:2], order=order))
+    np.save(tmp_path / "b.npy", np.asarray(whole[2:], order=order))
+    assert np.array_equal(np.concatenate([band.rows for band in slices(Array(), tmp_path)]), whole)
+    sample = Array().parse(open_files(Array(), [str(tmp_path)]).sample())
+    assert np.array_equal(sample.rows, whole[::5])
 
 
 def test_bad_arrays(tmp_path):

@@ -196,8 +196,8 @@ def test_a_holder_with_another_copy_of_a_shared_file(tmp_path):
         started("worker", address, cwd=folders[0]),
         started("worker", address, cwd=folders[1]) as worker,
     ):
-        assert "same copy of the input" in run.communicate()[1]
-        assert (run.returncode, worker.wait()) == (1, 1)
+        assert "/proc/self/cwd/in has other content on worker" in run.communicate()[1]
+        assert (run.returncode, worker.wait()) == (2, 1)
 
 
 def test_a_full_spill_disk(tmp_path):

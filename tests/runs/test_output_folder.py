@@ -40,7 +40,7 @@ def test_what_a_killed_run_left_is_cleared_away(tmp_path):
 def test_the_mark_of_success_is_never_on_disk_beside_other_parts(tmp_path, monkeypatch):
     def sync(descriptor):
         if os.path.samestat(os.fstat(descriptor), tmp_path.stat()):
-            synced.append(sorted(path.name for path in tmp_path.iterdir() if path.is_file()))
+            synced.append(sorted(path.name for path in tmp_path.glob("[!.]*")))
 
     synced = []
     monkeypatch.setattr(os, "fsync", sync)

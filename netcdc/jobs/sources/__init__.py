@@ -1,28 +1,41 @@
 """Input as slices, from files of each format or from a job's own generator."""
 
 from collections.abc import Sequence
-from contextlib import closing
 
 from netcdc.jobs.files import find_files
 from netcdc.jobs.formats import Array, Format, Records
-from netcdc.jobs.sources.extents import Extents
-from netcdc.jobs.sources.npy import open_arrays
-from netcdc.jobs.sources.records import open_records
+from netcdc.jobs.sources.npy import ArrayFiles
+from netcdc.jobs.sources.records import RecordFiles
 from netcdc.jobs.sources.source import Source
+from netcdc.jobs.sources.state import FileState, look
+from netcdc.jobs.sources.stored import Contents, Reading, StoredFiles
 from netcdc.jobs.sources.synthetic import generated
-from netcdc.jobs.sources.text import open_text
+from netcdc.jobs.sources.text import TextFiles
 
-__all__ = ["Source", "generated", "open_files"]
+__all__ = [
+    "Contents",
+    "FileState",
+    "Reading",
+    "Source",
+    "StoredFiles",
+    "generated",
+    "look",
+    "open_files",
+    "open_states",
+]
+
+
+def open_states(format: Format, states: Sequence[FileState], reading: Reading) -> StoredFiles:
+    """The files as they were when looked at. Bad content is refused here, before any slice."""
+    if isinstance(format, Array):
+        return ArrayFiles(states, reading)
+    if isinstance(format, Records):
+        return RecordFiles(states, format.size, reading)
+    return TextFiles(states, format, reading)
 
 
 def open_files(
     format: Format, patterns: Sequence[str], encoding: str = "utf-8", spill: str | None = None
-) -> Source:
-    """The files, folders and globs in `patterns`. What must be unpacked goes to `spill`."""
-    paths = find_files(patterns)
-    with closing(Extents(spill)) as extents:
-        if isinstance(format, Array):
-            return open_arrays(paths, extents)
-        if isinstance(format, Records):
-            return open_records(paths, format.size, extents)
-        return open_text(paths, format, encoding, extents)
+) -> StoredFiles:
+    """The files, folders and globs in `patterns`, as they are now."""
+    return open_states(format, look(find_files(patterns), format), Reading(encoding, spill))

@@ -1,6 +1,8 @@
 """Files of 2-D arrays, stacked by rows."""
 
 import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -8,72 +10,53 @@ from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
 from netcdc.errors import InputError
-from netcdc.jobs.files import chunks, open_input
-from netcdc.jobs.formats import Band
+from netcdc.jobs.formats import BAND_HEADER, Band
 from netcdc.jobs.job import SAMPLE_BYTES
-from netcdc.jobs.sources.extents import Extent, Extents, is_worth_mapping
-from netcdc.jobs.sources.source import Source, share
+from netcdc.jobs.sources.source import share
+from netcdc.jobs.sources.state import CHUNK, FileState
+from netcdc.jobs.sources.stored import Reading, StoredFiles, chunks_of
+
+_WORTH_SKIPPING = 32 << 10  # A smaller gap costs less to read than to read around.
 
 
-class _Npy:
-    """One array file: its header, and where its numbers lie."""
+@dataclass(frozen=True)
+class _Header:
+    path: str
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype[Any]
 
-    def __init__(self, path: str, file: IO[bytes], extents: Extents) -> None:
+    @classmethod
+    def read(cls, path: str, file: IO[bytes]) -> "_Header":
         npy = np.lib.format
         try:
             old = npy.read_magic(file) == (1, 0)
             read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            self.shape, self._fortran, self.dtype = read_header(file)
+            header = cls(path, *read_header(file))
         except ValueError:
             raise InputError(f"The input {path} is no .npy file. Use numpy.save.") from None
-        if len(self.shape) != 2 or self.dtype.kind not in "biufc":
+        if len(header.shape) != 2 or header.dtype.kind not in "biufc":
             raise InputError(
-                f"The input {path} holds {self.dtype} in shape {self.shape}. "
+                f"The input {path} holds {header.dtype} in shape {header.shape}. "
                 "This job needs a 2-D array of numbers."
             )
-        self.extent: Extent | None = None  # Until all copies are made.
-        if is_worth_mapping(file):
-            self.extent = extents.add_in_place(path, file, file.tell())
-            self._offset, length = self.extent.start, len(self.extent)
-        else:
-            self._offset = extents.copied
-            length = extents.add_copy(chunks(file))
+        return header
+
+    def require(self, length: int) -> None:
         if length != (needed := self.shape[0] * self.shape[1] * self.dtype.itemsize):
             raise InputError(
-                f"The input {path} has {length} bytes of data where its shape {self.shape} "
+                f"The input {self.path} has {length} bytes of data where its shape {self.shape} "
                 f"needs {needed}. Check that the file is whole and holds one array."
             )
 
-    def array(self) -> NDArray[Any]:
-        memory: Any = self.extent.mapped() if self.extent else b""
-        return np.ndarray(
-            self.shape, self.dtype, memory, self._offset, order="F" if self._fortran else "C"
-        )
 
+class ArrayFiles(StoredFiles):
+    """Rows cost the same wherever they are, so arrays are cut into bands, and not dealt."""
 
-def open_arrays(paths: list[str], extents: Extents) -> Source:
-    arrays: list[_Npy] = []
-    for path in paths:
-        with open_input(path) as file:
-            if isinstance(file, io.BufferedReader) and not file.peek():
-                continue
-            arrays.append(_Npy(path, file, extents))
-        if arrays[-1].shape[1] != arrays[0].shape[1]:
-            raise InputError(
-                f"The input {path} has {arrays[-1].shape[1]} columns, and the files before it have "
-                f"{arrays[0].shape[1]}. Arrays are stacked by rows, so their widths must agree."
-            )
-    for copies in extents.copies():
-        for array in arrays:
-            array.extent = array.extent or copies
-    return _ArrayFiles(arrays)
-
-
-class _ArrayFiles(Source):
-    """Rows cost the same wherever they are, so arrays are cut into bands."""
-
-    def __init__(self, arrays: list[_Npy]) -> None:
-        self._arrays = arrays
+    def __init__(self, states: Sequence[FileState], reading: Reading) -> None:
+        self._arrays: list[_Header] = []
+        super().__init__(states, reading)
+        arrays = self._arrays
         self._dtype = np.result_type(*{array.dtype for array in arrays} or {np.dtype(float)})
         self._height = sum(array.shape[0] for array in arrays)
         self._width = arrays[0].shape[1] if arrays else 0
@@ -82,17 +65,68 @@ class _ArrayFiles(Source):
     def read(self, index: int, count: int) -> Bytes:
         return self._band(share(self._height, index, count))
 
+    def size_as_slices(self, count: int) -> int:
+        return self.size + count * BAND_HEADER.size
+
     def sample(self) -> Bytes:
         return self._band(range(0, self._height, 1 + self.size // SAMPLE_BYTES))
 
-    def close(self) -> None:
-        self._arrays = []
+    def _start_in_place(self, state: FileState, file: io.BufferedReader) -> int:
+        header = self._add_header(state.path, file)
+        header.require((state.length or 0) - file.tell())
+        return file.tell()
+
+    def _to_copy(self, state: FileState, file: IO[bytes]) -> Iterator[bytes]:
+        if state.length == 0:
+            return
+        header, length = self._add_header(state.path, file), 0
+        for chunk in chunks_of(file):
+            length += len(chunk)
+            yield chunk
+        header.require(length)
+
+    def _add_header(self, path: str, file: IO[bytes]) -> _Header:
+        self._arrays.append(header := _Header.read(path, file))
+        if header.shape[1] != (width := self._arrays[0].shape[1]):
+            raise InputError(
+                f"The input {path} has {header.shape[1]} columns, and the files before it have "
+                f"{width}. Arrays are stacked by rows, so their widths must agree."
+            )
+        return header
+
+    def _check_in_place(self, state: FileState, offset: int, chunks: Iterator[memoryview]) -> int:
+        return sum(map(len, chunks))
+
+    def _cut(self, data: bytes, is_last: bool) -> list[int]:
+        ends = list(range(self._block, len(data), self._block))
+        return [*ends, len(data)] if is_last else ends
 
     def _band(self, rows: range) -> Bytes:
-        parts, first = [np.empty((0, self._width), self._dtype)], 0
+        band = np.empty((len(rows), self._width), self._dtype)
+        columns, first, filled = range(self._width), 0, 0
         for array in self._arrays:
-            local = rows[len(range(rows.start, first, rows.step)) :]
-            if local and local.start < first + array.shape[0]:
-                parts.append(array.array()[local.start - first : local.stop - first : local.step])
-            first += array.shape[0]
-        return Band(np.concatenate(parts), rows.start, self._height).pack()
+            stop = min(rows.stop - first, array.shape[0])
+            local = range(rows.start + filled * rows.step - first, stop, rows.step)
+            target = band[filled : filled + len(local)]
+            if array.by_columns:
+                self._fill(target.T, array, columns, local)
+            else:
+                self._fill(target, array, local, columns)
+            first, filled = first + array.shape[0], filled + len(local)
+        return Band(band, rows.start, self._height).pack()
+
+    def _fill(self, target: NDArray[Any], array: _Header, lines: range, items: range) -> None:
+        """Read these items of these lines, a tile at a time. A line is a stored row or column."""
+        item = array.dtype.itemsize
+        line = array.shape[0 if array.by_columns else 1] * item
+        strides = lines.step * line, items.step * item
+        gap = strides[0] - len(items) * strides[1]
+        tall = max(1, CHUNK // max(1, strides[0])) if gap < _WORTH_SKIPPING else 1
+        wide = max(1, CHUNK // strides[1])
+        for top in range(0, len(lines), tall):
+            for left in range(0, len(items), wide):
+                tile = target[top : top + tall, left : left + wide]
+                start = self._starts[array.path] + lines[top] * line + items[left] * item
+                span = (tile.shape[0] - 1) * strides[0] + (tile.shape[1] - 1) * strides[1] + item
+                data = self._blocks.read_between(start, start + span)
+                tile[...] = np.ndarray(tile.shape, array.dtype, data, 0, strides)

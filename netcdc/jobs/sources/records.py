@@ -1,78 +1,86 @@
 """Files of binary records."""
 
+import io
+from collections.abc import Iterator, Sequence
+from typing import IO
+
 import numpy as np
 
 from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import InputError
-from netcdc.jobs.files import chunks, open_input
 from netcdc.jobs.noise import random_shares
-from netcdc.jobs.sources.extents import Extent, Extents, is_worth_mapping
-from netcdc.jobs.sources.source import BLOCKS_PER_SLICE, DealtFiles, Source
+from netcdc.jobs.sources.state import FileState
+from netcdc.jobs.sources.stored import Reading, StoredFiles, chunks_of
 
 SAMPLE_RECORDS = 1 << 17  # Quantiles of this many keys cost about 0.5% padding.
 MAX_SAMPLE_BYTES = 16 << 20
+_SAMPLE_SHARE = 8  # The sample takes at most one part in this many of the memory.
 
 
-def open_records(paths: list[str], size: int, extents: Extents) -> Source:
-    for path in paths:
-        _add(path, size, extents)
-    return _RecordFiles(extents.all(), size)
+def sampled_records(size: int, most_bytes: int = MAX_SAMPLE_BYTES) -> int:
+    return max(1, min(SAMPLE_RECORDS, min(MAX_SAMPLE_BYTES, most_bytes) // size))
 
 
-def _add(path: str, size: int, extents: Extents) -> None:
-    with open_input(path, any_bytes=True) as file:
-        if is_worth_mapping(file):
-            length = len(extents.add_in_place(path, file))
-        else:
-            length = extents.add_copy(chunks(file))
-    if length % size:
-        raise InputError(
-            f"The input {path} ends with a record cut short: {length % size} bytes at offset "
-            f"{length - length % size}, where a record has {size}. Check that the file is whole."
-        )
+class RecordFiles(StoredFiles):
+    any_bytes = True
 
-
-class _RecordFiles(DealtFiles):
-    def __init__(self, extents: list[Extent], record: int) -> None:
-        super().__init__(extents)
+    def __init__(self, states: Sequence[FileState], record: int, reading: Reading) -> None:
         self._record = record
+        super().__init__(states, reading)
 
-    def read(self, index: int, count: int) -> Bytes:
-        views: list[Bytes] = []
-        block = max(1, self.size // self._record // (count * BLOCKS_PER_SLICE)) * self._record
-        for extent, offsets in self._deal(index, count, block):
-            data = np.frombuffer(extent.mapped(), np.uint8, extent.stop)
-            whole = len(offsets) - (offsets[-1] + block > extent.stop)
-            if whole:
-                views.append(
-                    np.ndarray((whole, block), np.uint8, data, offsets[0], (offsets.step, 1))
-                )
-            if whole < len(offsets):
-                views.append(data[offsets[-1] :])
-        out = np.empty(sum(view.size for view in views), np.uint8)
-        filled = 0
-        for view in views:
-            out[filled : filled + view.size].reshape(view.shape)[...] = view
-            filled += view.size
-        return out
+    def read_several(self, indices: Sequence[int], count: int) -> list[Bytes]:
+        return self._blocks.read(self._deal(indices, count))
 
     def sample(self) -> Bytes:
-        total = self.size // self._record
-        wanted = sampled_records(self._record)
-        if total <= wanted:
-            return self.read(0, 1)
+        return as_bytes(self._sample[: self._picks.searchsorted(self.size // self._record)])
+
+    def _start_in_place(self, state: FileState, file: io.BufferedReader) -> int:
+        self._require_whole(state, state.length or 0)
+        return 0
+
+    def _to_copy(self, state: FileState, file: IO[bytes]) -> Iterator[bytes]:
+        length, rest = 0, b""
+        for chunk in chunks_of(file):
+            length, data = length + len(chunk), rest + chunk
+            whole = len(data) - len(data) % self._record
+            yield data[:whole]
+            rest = data[whole:]
+        self._require_whole(state, length)
+
+    def _check_in_place(self, state: FileState, offset: int, chunks: Iterator[memoryview]) -> int:
+        return sum(map(len, chunks))
+
+    def _require_whole(self, state: FileState, length: int) -> None:
+        if (extra := length % self._record) and not state.growing:
+            raise InputError(
+                f"The input {state.path} ends with a record cut short: {extra} bytes at offset "
+                f"{length - extra}, where a record has {self._record}. "
+                "Check that the file is whole."
+            )
+
+    def _prepare(self, total: int) -> None:
+        reading, records = self._reading, total // self._record
+        self._block = max(1, reading.block_size(total) // self._record) * self._record
+        most = sampled_records(self._record, reading.memory // _SAMPLE_SHARE)
+        wanted = min(records, most) if reading.sampled else 0
         # One record at random from each stretch: a fixed stride could resonate with the data.
-        bounds = np.arange(wanted + 1) * total // wanted
-        picks = bounds[:-1] + (random_shares(0, 0, wanted, 1)[:, 0] * np.diff(bounds)).astype(int)
-        parts, first = [], 0
-        for extent in self._extents:
-            records = np.frombuffer(extent.mapped(), np.uint8, extent.stop)
-            records = records.reshape(-1, self._record)
-            low, high = np.searchsorted(picks, [first, first + len(records)])
-            parts.append(records.take(picks[low:high] - first, axis=0))
-            first += len(records)
-        return as_bytes(parts[0] if len(parts) == 1 else np.concatenate(parts))
+        bounds = np.arange(wanted + 1) * records // max(1, wanted)
+        shares = random_shares(0, 0, wanted, 1)[:, 0]
+        self._picks = bounds[:-1] + (shares * np.diff(bounds)).astype(int)
+        self._sample = np.empty((wanted, self._record), np.uint8)
 
+    def _cut(self, data: bytes, is_last: bool) -> list[int]:
+        ends = list(range(self._block, len(data) + 1, self._block))
+        whole = len(data) - len(data) % self._record
+        if is_last and whole % self._block:
+            ends.append(whole)
+        return ends
 
-def sampled_records(size: int) -> int:
-    return max(1, min(SAMPLE_RECORDS, MAX_SAMPLE_BYTES // size))
+    def _scan(self, path: str, descriptor: int, offset: int, stop: int) -> Iterator[memoryview]:
+        """The sample is taken on the way, as its records lie in nearly every block."""
+        for chunk in super()._scan(path, descriptor, offset, stop):
+            records = as_bytes(chunk).reshape(-1, self._record)
+            first = self._blocks.size // self._record - len(records)
+            low, high = self._picks.searchsorted([first, first + len(records)])
+            self._sample[low:high] = records.take(self._picks[low:high] - first, axis=0)
+            yield chunk

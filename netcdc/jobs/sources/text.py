@@ -1,121 +1,117 @@
-"""Files of text or CSV, as lines of UTF-8."""
+"""Files of text, as lines of UTF-8."""
 
 import codecs
 import io
 import re
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from itertools import chain, islice
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import IO
 
 from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import InputError
-from netcdc.jobs.files import CHUNK, open_input
 from netcdc.jobs.formats import Format
 from netcdc.jobs.job import SAMPLE_BYTES
-from netcdc.jobs.sources.extents import Extents, is_worth_mapping
-from netcdc.jobs.sources.source import BLOCKS_PER_SLICE, DealtFiles, Source
+from netcdc.jobs.rows import UnfinishedRow
+from netcdc.jobs.sources.decoding import decode, in_whole_lines
+from netcdc.jobs.sources.state import FileState
+from netcdc.jobs.sources.stored import Reading, StoredFiles, chunks_of
 
-# Finding a block's lines costs microseconds, so a small slice has fewer blocks.
-_SMALL_BLOCK = 1024
-_FEWEST_BLOCKS = 16
-_START = 256  # The characters of a file in which to look for misread UTF-16.
-_LINE_END = re.compile(rb"[\r\n]")
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def open_text(paths: list[str], format: Format, encoding: str, extents: Extents) -> Source:
-    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    for path in paths:
-        with open_input(path) as file, _decoding(path, file, encoding) as text:
-            if type(format).convert is not Format.convert:
-                text.reconfigure(newline="")
-                converted = format.convert(path, _unmarked(_checked(path, encoding, text)))
-                extents.add_copy(map(str.encode, converted or ()))
-                continue
-            pieces = _checked(path, encoding, iter(partial(text.read, CHUNK), ""))
-            if is_utf8 and is_worth_mapping(file):
-                deque(pieces, maxlen=0)  # Bad bytes stop the run before it starts.
-                file.seek(0)
-                mark = codecs.BOM_UTF8
-                extents.add_in_place(path, file, len(mark) if file.read(len(mark)) == mark else 0)
-            else:
-                extents.add_copy(map(str.encode, _ended(_unmarked(pieces))))
-    return _TextFiles(extents.all())
+class TextFiles(StoredFiles):
+    """A block is whole lines. In a file that is read in place, they still have their own ends."""
 
+    def __init__(self, states: Sequence[FileState], format: Format, reading: Reading) -> None:
+        self._format = format
+        self._has_returns = False
+        self._unended: list[FileState] = []  # Taken for finished, though the last line has no end.
+        super().__init__(states, reading)
 
-@contextmanager
-def _decoding(path: str, file: IO[bytes], encoding: str) -> Iterator[io.TextIOWrapper]:
-    with io.TextIOWrapper(file, encoding) as text:
-        try:
-            yield text
-        except UnicodeError as error:
-            place = ""
-            if isinstance(error, UnicodeDecodeError) and file.seekable():
-                place = f" at byte offset {file.tell() - len(error.object) + error.start}"
-            raise InputError(
-                f"The input {path} is not {encoding} text{place}. "
-                "Name its encoding with --encoding, such as cp1252 or utf-16."
-            ) from None
-
-
-def _checked(path: str, encoding: str, pieces: Iterator[str]) -> Iterator[str]:
-    """The same text, unless it is ASCII in unmarked UTF-16, which decodes as UTF-8 unnoticed."""
-    first = list(islice(pieces, 2))  # One might be a lone line end.
-    start = "".join(first)[:_START]
-    if (set(start[::2]) == {"\0"}) != (set(start[1::2]) == {"\0"}) and len(start) > 1:
-        raise InputError(
-            f"The input {path} is not {encoding} text: every other character is NUL. "
-            "Name its encoding with --encoding, such as utf-16-le or utf-16-be."
-        )
-    return chain(first, pieces)
-
-
-def _unmarked(pieces: Iterator[str]) -> Iterator[str]:
-    """The same text, without a byte-order mark."""
-    return chain([next(pieces, "").removeprefix("\ufeff")], pieces)
-
-
-def _ended(pieces: Iterator[str]) -> Iterator[str]:
-    """The same text, with its last line ended."""
-    last = "\n"
-    for last in filter(None, pieces):
-        yield last
-    if not last.endswith("\n"):
-        yield "\n"
-
-
-class _TextFiles(DealtFiles):
-    """A line belongs to the block in which it begins."""
-
-    def read(self, index: int, count: int) -> Bytes:
-        parts = []
-        blocks = min(BLOCKS_PER_SLICE, max(_FEWEST_BLOCKS, self.size // count // _SMALL_BLOCK))
-        block = max(1, self.size // (count * blocks))
-        for extent, offsets in self._deal(index, count, block):
-            memory = extent.mapped()
-            for offset in offsets:
-                limit = min(offset + block, extent.stop)
-                start = offset
-                if offset > extent.start:
-                    # Searching no further than the block keeps a very long line linear in cost.
-                    start = _next_line(memory, offset - 1, limit)
-                if start < limit:
-                    lines = memory[start : _next_line(memory, limit - 1, extent.stop)]
-                    if b"\r" in lines:
-                        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                    parts.append(lines if lines.endswith(b"\n") else lines + b"\n")
-        return as_bytes(b"".join(parts))
+    def read_several(self, indices: Sequence[int], count: int) -> list[Bytes]:
+        groups = self._deal(indices, count)
+        slices = self._blocks.read(groups)
+        if count - 1 in indices:
+            self._require_finished()
+        if self._has_returns:
+            for index, numbers in enumerate(groups):
+                slices[index] = _with_line_feeds(slices[index], self._blocks.lengths(numbers))
+        return slices
 
     def sample(self) -> Bytes:
-        count = max(1, self.size // SAMPLE_BYTES)
-        return self.read(count // 2, count)
+        return self.thinned(max(1, self.size // SAMPLE_BYTES))
+
+    def _start_in_place(self, state: FileState, file: io.BufferedReader) -> int | None:
+        is_utf8 = codecs.lookup(self._reading.encoding).name in ("utf-8", "utf-8-sig")
+        if not is_utf8 or type(self._format).convert is not Format.convert:
+            return None
+        return len(codecs.BOM_UTF8) if file.peek().startswith(codecs.BOM_UTF8) else 0
+
+    def _to_copy(self, state: FileState, file: IO[bytes]) -> Iterator[bytes]:
+        text = decode(state.path, chunks_of(file), self._reading.encoding, final=not state.growing)
+        pieces = self._finished(state, in_whole_lines(text))
+        lines = chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces)
+        converted = self._format.convert(state.path, lines)
+        try:
+            yield from map(str.encode, map(_ended, pieces) if converted is None else converted)
+        except UnfinishedRow:
+            if not (state.growing or state.watch()):
+                raise
+
+    def _finished(self, state: FileState, pieces: Iterator[str]) -> Iterator[str]:
+        """The pieces, without a last line that is still being written."""
+        for piece in pieces:
+            if piece.endswith(("\n", "\r")):
+                yield piece
+            elif not state.growing:
+                self._unended.append(state)
+                yield piece
+
+    def _check_in_place(self, state: FileState, offset: int, chunks: Iterator[memoryview]) -> int:
+        before, shortened = self._blocks.size, 0
+        for text in decode(state.path, chunks, "utf-8", final=True, offset=offset):
+            if "\r" in text:
+                self._has_returns = True
+                shortened += text.count("\r\n")
+        in_blocks = self._blocks.size - before
+        return in_blocks - shortened + self._copy_last_line(state, offset + in_blocks)
+
+    def _copy_last_line(self, state: FileState, offset: int) -> int:
+        """A last line without an end gets one in the copy. Returns its size."""
+        if state.growing or not (length := (state.length or 0) - offset):
+            return 0
+        self._unended.append(state)
+        line = decode(state.path, [state.read(offset, length)], "utf-8", final=True, offset=offset)
+        return self._copy.add(map(str.encode, chain(line, ["\n"]))).size
+
+    def _cut(self, data: bytes, is_last: bool) -> list[int]:
+        # A carriage return at the very end may be half of a line end.
+        stop = max(data.rfind(b"\n"), data.rfind(b"\r", 0, None if is_last else -1)) + 1
+        ends, end = [], 0
+        while found := _LINE_END.search(data, end + self._block - 1, stop):
+            ends.append(end := found.end())
+        if is_last and end < stop:
+            ends.append(stop)
+        return ends
+
+    def _require_finished(self) -> None:
+        """A writer that paused for long in mid-line shows itself only later."""
+        for state in self._unended:
+            following = state.appended()[:1]
+            if following and following not in b"\r\n\0":  # A wide line end may begin with NUL.
+                raise InputError(
+                    f"The last line of the input {state.path} was read as whole, but has grown "
+                    "since. Run again, or leave out a file that is written in parts of lines."
+                )
 
 
-def _next_line(memory: Any, offset: int, limit: int) -> int:
-    """Where the first line after the byte at `offset` begins, or `limit` or more if none does."""
-    end = _LINE_END.search(memory, offset, limit)
-    if end is None:
-        return limit
-    return end.end() + int(memory[end.start() : end.end() + 1] == b"\r\n")
+def _ended(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _with_line_feeds(data: Bytes, lengths: Sequence[int]) -> Bytes:
+    """Block by block, as one block's last CR and the next one's first LF end two lines."""
+    blocks = (data[start:stop].tobytes() for start, stop in pairwise([0, *accumulate(lengths)]))
+    return as_bytes(b"".join(b.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for b in blocks))
