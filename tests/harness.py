@@ -15,7 +15,7 @@ import pytest
 
 from netcdc import api
 from netcdc.errors import NetcdcError
-from netcdc.lab import Network, open_lab
+from netcdc.lab import SWITCH, Network, open_lab
 from netcdc.launch.lab import add_kernel_counts, run_on
 from netcdc.runtime import tasks
 
@@ -127,6 +127,17 @@ def run_in_lab(
         if report["lost_workers"] or not (before or fault):
             add_kernel_counts(report, request.config, network, lab.count() - counted)
     return report
+
+
+def set_sysctl(lab, host, name, value):
+    lab.run(host, ["tee", f"/proc/sys/{name.replace('.', '/')}"], str(value))
+
+
+def narrow_port(lab, host, mtu):
+    """The switch drops larger frames to and from a host, whose own MTU stays as it is."""
+    lab.run(SWITCH, ["ip", "link", "set", f"port{host}", "mtu", str(mtu)])
+    for each in lab.network.hosts:  # A real wire carries no batches, and they would slip through.
+        lab.run(each, ["ip", "link", "set", "eth0", "gso_max_segs", "1"])
 
 
 def filter_at(lab, host, match, action="drop"):

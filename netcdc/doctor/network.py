@@ -2,13 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
 from netcdc.doctor.trial import FEWEST_FOR_GROUPS
 from netcdc.report import Report
+from netcdc.runtime import platforms
 
 _NAMES_SHOWN = 12
+_MULTICAST_REMEDY = (
+    "Put the hosts on one subnet with one MTU, let UDP to 239.192.0.0/14 and IGMP pass, "
+    "and give a snooping switch a querier."
+)
 
 
 def judge(report: Report, config: Config) -> Iterator[Finding]:
@@ -21,10 +27,11 @@ def judge(report: Report, config: Config) -> Iterator[Finding]:
                 "Let TCP and UDP pass between all hosts, or open a range and give it as --ports.",
             )  # fmt: skip
         return
-    joined = f"{len(rows)} joined with matching versions, from {_listed(names.values())}."
+    joined = f"{len(rows)} joined, from {_listed(names.values())}."
     yield Finding("workers", "ok", joined)
+    yield _platforms({f"worker {r['worker']} ({r['machine']})": r["platform"] for r in rows})
     yield from _multicast(report, names | {len(rows): "the coordinator"})
-    yield _mtu(report["network"]["mtu"], config.mtu)
+    yield _mtu(report["network"], config.mtu)
 
     least, asked = min(row["buffer"] for row in rows), config.socket_buffer
     if small := [names[row["worker"]] for row in rows if row["buffer"] < asked]:
@@ -45,17 +52,26 @@ def judge(report: Report, config: Config) -> Iterator[Finding]:
         yield Finding("GSO", "ok", "Datagrams are sent in batches.")
 
 
+def _platforms(hosts: Mapping[str, platforms.Platform]) -> Finding:
+    if differences := platforms.differences(hosts):
+        detail = f"Replicas that compute with floats may disagree: {'; '.join(differences)}."
+        return Finding("platforms", "warning", detail, platforms.REMEDY)
+    return Finding("platforms", "ok", "Workers have the same numpy, CPU features and C library.")
+
+
 def _multicast(report: Report, names: Mapping[int, str]) -> Iterator[Finding]:
     senders = defaultdict(list)
     for pair in report["network"]["over_tcp"]:
         senders[names[pair["receiver"]], pair["reason"]].append(names[pair["sender"]])
     for (receiver, reason), each in senders.items():
-        yield Finding(
-            "multicast", "warning",
-            f"{receiver}: {reason} from {_listed(each)}. Runs serve it over TCP, at more bytes.",
-            "Put the hosts on one subnet with one MTU, let UDP to 239.192.0.0/14 and IGMP pass, "
-            "and give a snooping switch a querier.",
-        )  # fmt: skip
+        remedy = _MULTICAST_REMEDY
+        if reason.endswith(")"):  # The system's own error, and then what to do about it.
+            reason, _, advice = reason.removesuffix(")").rpartition(" (")
+            remedy = f"{advice[0].upper()}{advice[1:]}."
+        detail = (
+            f"{receiver}: {reason}, from {_listed(each)}. Runs serve it over TCP, at more bytes."
+        )
+        yield Finding("multicast", "warning", detail, remedy)
     if report["workers"] < FEWEST_FOR_GROUPS:
         yield Finding(
             "multicast", "warning", "Too few workers to try multicast between them.",
@@ -65,7 +81,13 @@ def _multicast(report: Report, names: Mapping[int, str]) -> Iterator[Finding]:
         yield Finding("multicast", "ok", "It reaches every worker from every other.")
 
 
-def _mtu(used: int, asked: int) -> Finding:
+def _mtu(network: Mapping[str, Any], asked: int) -> Finding:
+    used = network["mtu"]
+    if reason := network["mtu_reason"]:
+        remedy = (
+            f"Give the hosts and their switch ports one MTU and let UDP pass, or use --mtu {used}."
+        )
+        return Finding("MTU", "warning", f"{reason}; all use {used:,} bytes.", remedy)
     if used >= asked:
         return Finding("MTU", "ok", f"Packets have up to {used:,} bytes.")
     return Finding(

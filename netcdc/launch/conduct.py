@@ -17,7 +17,7 @@ from netcdc.runtime import tasks
 from netcdc.runtime.coordinator import Coordinator
 from netcdc.runtime.progress import Progress
 from netcdc.runtime.request import Request
-from netcdc.transport import sockets
+from netcdc.transport import mtu, sockets, tcp
 from netcdc.transport.identity import new_token, token_from_environment
 
 log = logging.getLogger(__name__)
@@ -73,4 +73,8 @@ def listen(config: Config) -> socket.socket:
         raise InputError(f"The host {name!r} of --listen has no IPv4 address.") from None
     if name not in (host, "localhost") and ipaddress.ip_address(host).is_loopback:
         host = "0.0.0.0"  # Debian maps a machine's own name to 127.0.1.1, where no peer can come.
-    return sockets.bound(socket.SOCK_STREAM, host, range(port, port + 1) if port else config.ports)
+    ports = range(port, port + 1) if port else config.ports
+    listener = sockets.bound(socket.SOCK_STREAM, host, ports)
+    if not ipaddress.ip_address(host).is_loopback:
+        tcp.limit_packets(listener, min(config.mtu, mtu.CAUTIOUS))
+    return listener

@@ -1,6 +1,7 @@
 """Workers started through the system's ssh, so that its config, agent and jump hosts apply."""
 
 import asyncio
+import math
 import os
 import shlex
 import shutil
@@ -9,18 +10,22 @@ from asyncio.subprocess import PIPE, STDOUT, Process
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
 
+from netcdc.config import Config
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent
 from netcdc.launch.hostfile import Host, read_hosts, spread
 from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
 from netcdc.launch.outpost import INSTALL, Outpost, attending
+from netcdc.transport import timeouts
 
 _OPTIONS = (
-    "BatchMode=yes", "ConnectTimeout=7", "ServerAliveInterval=15", "ServerAliveCountMax=4",
+    "BatchMode=yes", "ConnectTimeout=7",
     # Settings meant for a person's logins.
     "RequestTTY=no", "RemoteCommand=none", "ForwardX11=no", "ClearAllForwardings=yes",
 )  # fmt: skip
+_ALIVE_SECONDS, _ALIVE_MARGIN = 15, 3  # Between the signs of life that ssh asks for; spare ones.
 _LOGINS_AT_ONCE = 8  # By default, a jump host's sshd starts to refuse at 10 (MaxStartups).
+_LOGIN_SHARE = 0.9  # Of --join-timeout, so that a stalled login is named before that is up.
 _LOGGED_IN = "netcdc-logged-in"
 _SSH_FAILED = 255
 _EXIT_SECONDS = 4.0
@@ -44,10 +49,11 @@ def launch(invitation: Invitation) -> AbstractAsyncContextManager[Watch]:
         raise NetworkError("--hosts needs the program ssh. Install OpenSSH's client.")
     logins = asyncio.Semaphore(_LOGINS_AT_ONCE)
     shares = zip(hosts, spread(invitation.workers, slots), strict=True)
-    return attending([_Login(host, share, logins) for host, share in shares if share], invitation)
+    outposts = [_Login(host, share, logins, invitation.config) for host, share in shares if share]
+    return attending(outposts, invitation)
 
 
-def _command(host: Host) -> list[str]:
+def _command(host: Host, lost_after: float) -> list[str]:
     python = host.python or sys.executable  # A login has no activated environment.
     variables = " ".join(f"{name}={shlex.quote(v)}" for name, v in WORKER_ENVIRONMENT.items())
     script = [f"echo {_LOGGED_IN}", f"export {variables}", "python=$1", "shift"]
@@ -59,13 +65,19 @@ def _command(host: Host) -> list[str]:
     # The login shell may be csh or fish, so it gets nothing but quoted words.
     remote = shlex.join(["exec", "sh", "-c", "; ".join(script), "sh", python, *agent.ARGUMENTS])
     port = [] if host.port is None else [f"-p{host.port}"]
-    return ["ssh", *(f"-o{option}" for option in _OPTIONS), *port, "--", host.name, remote]
+    # Workers end with their login, so it must outlast any break that the run would.
+    missed = math.ceil(min(lost_after, timeouts.LONGEST_SECONDS) / _ALIVE_SECONDS) + _ALIVE_MARGIN
+    options = [*_OPTIONS, f"ServerAliveInterval={_ALIVE_SECONDS}", f"ServerAliveCountMax={missed}"]
+    return ["ssh", *(f"-o{option}" for option in options), *port, "--", host.name, remote]
 
 
 class _Login(Outpost):
-    def __init__(self, host: Host, processes: int, logins: asyncio.Semaphore) -> None:
+    def __init__(
+        self, host: Host, processes: int, logins: asyncio.Semaphore, config: Config
+    ) -> None:
         super().__init__(host.name, processes)
-        self._host, self._logins = host, logins
+        self._command, self._logins = _command(host, config.lost_after), logins
+        self._login_seconds = _LOGIN_SHARE * config.join_timeout
         self._ssh: Process | None = None
         self._closed = self._logged_in = False
 
@@ -76,14 +88,30 @@ class _Login(Outpost):
             # A session of its own keeps Ctrl-C away, and a jump host's ssh from asking questions:
             # it does not inherit BatchMode.
             self._ssh = await asyncio.create_subprocess_exec(
-                *_command(self._host), stdin=PIPE, stdout=PIPE, stderr=STDOUT,
+                *self._command, stdin=PIPE, stdout=PIPE, stderr=STDOUT,
                 env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"}, start_new_session=True,
             )  # fmt: skip
-            while (line := await self._read()) and not line.rstrip().endswith(_LOGGED_IN):
-                yield line
+            printed = await self._log_in()
+        for line in printed:
+            yield line
         self._logged_in = True
         while line := await self._read():
             yield line
+
+    async def _log_in(self) -> list[str]:
+        """What is printed until the login is through, or has failed."""
+        printed = []
+        try:
+            async with asyncio.timeout(self._login_seconds):
+                while (line := await self._read()) and not line.rstrip().endswith(_LOGGED_IN):
+                    printed.append(line)
+        except TimeoutError:
+            raise NetworkError(
+                f"Its login stalled for {self._login_seconds:g} s, as ssh does behind a link whose "
+                "MTU is smaller than the hosts'.\n  Give the hosts that link's MTU (ssh ignores "
+                "--mtu), or raise --join-timeout if logins are only slow."
+            ) from None
+        return printed
 
     async def _read(self) -> str:
         assert self._ssh and self._ssh.stdout

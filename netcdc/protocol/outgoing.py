@@ -16,6 +16,8 @@ from netcdc.protocol.frames import Frame
 from netcdc.protocol.receiver import OPEN_FRAMES
 from netcdc.protocol.sealing import TAG_BYTES, Seal
 
+_MOST_ROUNDS = 64  # Of repair. Even with half of all datagrams lost, no frame needs so many.
+
 
 class Detour(NamedTuple):
     """A frame that one receiver must get over TCP after all."""
@@ -70,6 +72,12 @@ class Outgoing:
     @property
     def struggles(self) -> bool:
         return any(chunk.rounds > 2 for chunk in self._chunks.values())
+
+    @property
+    def starved(self) -> set[int]:
+        """The receivers that keep reporting, but that no amount of repair brings some frame."""
+        hopeless = (chunk for chunk in self._chunks.values() if chunk.rounds > _MOST_ROUNDS)
+        return set().union(*(chunk.waiting for chunk in hopeless))
 
     @property
     def can_send(self) -> bool:

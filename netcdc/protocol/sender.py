@@ -115,6 +115,9 @@ class Sender:
             if asks.count >= _SILENT_ASKS and asks.first <= since
         }
 
+    def starved(self) -> set[int]:
+        return set().union(*(c.out.starved for c in (self._busy | self._awaited).values()))
+
     def delays(self) -> dict[int, float]:
         """By receiver with bytes in flight, how long its bursts keep waiting in queues."""
         paths = self._paths.values()

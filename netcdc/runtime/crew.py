@@ -12,11 +12,13 @@ from typing import Any
 from netcdc import errors
 from netcdc.config import Config
 from netcdc.errors import CheckError, NetcdcError, NetworkError, WorkerLost
-from netcdc.runtime import tasks
+from netcdc.runtime import platforms, tasks
 from netcdc.runtime.lobby import Member
 from netcdc.runtime.node import Node
 from netcdc.transport.control import Control
 from netcdc.transport.guard import Guard
+from netcdc.transport.mesh import STOPPED, UNREACHED
+from netcdc.transport.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +37,14 @@ class Crew:
         self.coordinator = len(members)
         self.lost: dict[int, str] = {}  # Why each was given up.
         self.demotions: dict[tuple[int, int], str] = {}  # By sender and receiver.
+        self.probes = Tally()  # Of the search for the MTU, before there is a mesh to count them.
+        self.mtu_reason: str | None = None  # Why probes lowered the MTU.
         self.offsets = [0.0] * (len(members) + 1)  # What to take from a node's clock.
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.guard = Guard(partial(self._fail_on, self.coordinator))
         self._config = config
         self._complaints: dict[tuple[int, int], str] = {}
+        self._join_errors: dict[int, str] = {}
         self._watching, self._attached = True, False
         self._watcher = self.guard.start(self._watch())
         for worker, member in enumerate(members):
@@ -60,6 +65,12 @@ class Crew:
 
     def disagreement(self, what: str, one: int, other: int, remedy: str) -> CheckError:
         """The error for two replicas that gave different results."""
+        hosts = {f"worker {w}": self.members[w].greeting.platform for w in (one, other)}
+        if differences := platforms.differences(hosts):
+            remedy = (
+                f"Their hosts differ, which can change how floats round: {'; '.join(differences)}. "
+                f"{platforms.REMEDY} If that is not the cause: {remedy}"
+            )
         return CheckError(f"{what} on {self.name(one)} and {self.name(other)}. {remedy}")
 
     def alive(self, nodes: Iterable[int] | None = None) -> list[int]:
@@ -121,7 +132,12 @@ class Crew:
             asyncio.get_running_loop().call_later(_HEARING_SECONDS, self.guard.call, self._judge)
         self._complaints[sender, peer] = why
 
+    def cannot_join(self, node: int, why: str) -> None:
+        self._join_errors[node] = why
+
     def demoted(self, sender: int, peer: int, why: str) -> None:
+        if why in (UNREACHED, STOPPED):
+            why = self._join_errors.get(peer, why)
         self.demotions[sender, peer] = why
         if self._config.transport == "multicast":
             self._fail(
@@ -170,6 +186,8 @@ class Crew:
             self.unreachable(worker, *value)
         elif name == "demoted":
             self.demoted(worker, *value)
+        elif name == "cannot_join":
+            self.cannot_join(worker, value)
         else:  # The error of a callback, or of a request that wanted no answer.
             self._fail_on(worker, errors.rebuild(name, value))
 

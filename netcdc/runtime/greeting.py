@@ -3,6 +3,7 @@
 import os
 import platform
 import socket
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from netcdc import __version__
@@ -15,6 +16,7 @@ class Greeting(NamedTuple):
     pid: int
     wish: int | None  # The worker that it asks to be.
     badge: str  # Its pulse shows the same one.
+    platform: Mapping[str, str] = {}  # From `platforms`. It needs numpy, so only workers add it.
 
     @classmethod
     def of_this_process(cls, index: int | None = None) -> "Greeting":

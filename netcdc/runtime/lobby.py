@@ -7,10 +7,10 @@ from typing import Any
 
 from netcdc.errors import NetworkError
 from netcdc.runtime.greeting import Greeting
-from netcdc.transport import tcp
+from netcdc.transport import mtu, tcp, timeouts
 from netcdc.transport.control import Control, printable
 from netcdc.transport.identity import TOKEN_VARIABLE, tls_context
-from netcdc.transport.tally import CONTROL, Tally
+from netcdc.transport.tally import Tally
 
 _PATIENCE_MARGIN = 3.0  # A worker outwaits its coordinator, so that the coordinator decides.
 _FAREWELL_SECONDS = 1.0
@@ -34,13 +34,18 @@ class Member:
 
 class Lobby:
     def __init__(self, listener: socket.socket, token: str, size: int, lost_after: float) -> None:
-        self._size, self._patience = size, lost_after + _PATIENCE_MARGIN
+        self._size = size
+        self._patience = min(lost_after + _PATIENCE_MARGIN, timeouts.LONGEST_SECONDS)
         self._members: list[Member] = []
         self._connections: list[Control] = []
         self._full: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         context = tls_context(token, "coordinator", "worker", server=True)
         self._door = tcp.Door(
-            listener, context, lambda: Control(self._handle), self._connections.append
+            listener,
+            context,
+            lambda: Control(self._handle),
+            self._connections.append,
+            self._patience,
         )
 
     @property
@@ -51,23 +56,20 @@ class Lobby:
         await asyncio.wait([self._full], timeout=timeout)
         if not self._full.done():
             joined = ", ".join(sorted({member.greeting.machine for member in self._members}))
-            refused = f" {self.rejected} connections failed to prove the token." * bool(
-                self.rejected
-            )
             raise NetworkError(
                 f"Only {len(self._members)} of {self._size} workers joined within {timeout:g} s"
-                f"{joined and f' (from {joined})'}.{refused} Start each with `netcdc worker "
-                f"HOST:{self._door.address[1]}` and the same {TOKEN_VARIABLE}, "
+                f"{joined and f' (from {joined})'}.{self._obstacles()} Start each with "
+                f"`netcdc worker HOST:{self._door.address[1]}` and the same {TOKEN_VARIABLE}, "
                 "or raise --join-timeout."
             )
         self._full.result()
         return self._members
 
     def tally(self) -> Tally:
-        """Both directions of every control connection, as this end's kernel saw them."""
+        """Both directions of every control connection, as the kernels at its ends counted them."""
         tally = Tally()
         for connection in self._connections:
-            connection.count(tally, CONTROL, both_ways=True)
+            connection.count_both_ways(tally)
         return tally
 
     async def close(self, error: str | None) -> None:
@@ -79,6 +81,17 @@ class Lobby:
         for connection in self._connections:
             connection.drop()
         await asyncio.sleep(0)  # Lets the loop shut their sockets.
+
+    def _obstacles(self) -> str:
+        said = ""
+        if self.rejected:
+            said += f" {self.rejected} connections failed to prove the token."
+        if self._door.unfinished:
+            said += (
+                f" {self._door.unfinished} connections stalled in their handshake, as they do "
+                f"behind a link with a small MTU: try --mtu {mtu.LEAST}."
+            )
+        return said
 
     def _handle(self, control: Control, _: int, name: str, value: Any) -> None:
         if name == "hello":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from netcdc.config import Config
+from netcdc.runtime import packet_size
 from netcdc.runtime.crew import Crew
 from netcdc.runtime.lobby import Member
 from netcdc.runtime.node import Node
@@ -34,13 +35,14 @@ async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> Mesh
             worker: {"host": host if _is_loopback(m.host) else None, "ports": ports}
             for worker, m in enumerate(crew.members)
         })  # fmt: skip
+        endpoints = {worker: Endpoint(*endpoint) for worker, (endpoint, _) in bound.items()}
+        routed = min([config.mtu, *(mtu for _, mtu in bound.values() if mtu)])
+        mtu = await packet_size.settle(crew, config, own, endpoints, routed)
     except BaseException:
         own.close()
         raise
     nowhere = Endpoint(host, 0, 0, 0)
-    workers = range(crew.coordinator)
-    peers = [Endpoint(*bound[w][0]) if w in bound else nowhere for w in workers] + [own.endpoint]
-    mtu = min([config.mtu, *(mtu for _, mtu in bound.values() if mtu)])
+    peers = [endpoints.get(worker, nowhere) for worker in range(crew.coordinator)] + [own.endpoint]
     # Groups have addresses of their own, so they can use the number of a port that is taken.
     settings = MeshSettings(
         config.transport, mtu, config.socket_buffer, config.lost_after,
@@ -48,7 +50,8 @@ async def form_mesh(crew: Crew, config: Config, token: str, budget: int) -> Mesh
     )  # fmt: skip
     node = crew.coordinator
     complain, demote = partial(crew.unreachable, node), partial(crew.demoted, node)
-    mesh = Mesh(node, peers, settings, own, token, complain, demote, crew.guard)
+    cannot_join = partial(crew.cannot_join, node)
+    mesh = Mesh(node, peers, settings, own, token, complain, demote, cannot_join, crew.guard)
     common = {"peers": peers, "settings": settings, "budget": budget, "spill": config.spill}
     for worker in crew.alive():
         crew.members[worker].control.tell("meet", common | {"node": worker})

@@ -10,12 +10,14 @@ import select
 import signal
 import socket
 import ssl
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import msgpack
 
-from netcdc.transport import tcp
+from netcdc.transport import tcp, timeouts
+from netcdc.transport.control import sent_notice
 from netcdc.transport.sockets import Address
 
 BEAT_SECONDS = 0.5
@@ -44,8 +46,8 @@ class Pulse:
     def start(self, coordinator: Address, badge: str, patience: float) -> None:
         os.write(self._orders, msgpack.packb((coordinator, badge, patience)))
 
-    def stop(self, within: float) -> None:
-        """The worker then has `within` seconds, and the grace, to end or be replaced."""
+    def stop(self, within: float = 0) -> None:
+        """The worker then has `within` seconds, and the grace, to end."""
         # A job's thread can still take Python's lock for good. This timer needs no lock.
         nowhere = os.open(os.devnull, os.O_WRONLY)
         faulthandler.dump_traceback_later(within + _GRACE_SECONDS, file=nowhere, exit=True)
@@ -61,17 +63,29 @@ def _beat(worker: int, orders: int, context: ssl.SSLContext, lifelines: list[int
     if not (order := os.read(orders, 4096)):
         return
     coordinator, badge, patience = msgpack.unpackb(order, use_list=False)
-    plain = socket.create_connection(coordinator, patience)
+    plain = _dial(coordinator, patience, [orders, *lifelines])
     plain.settimeout(None)
-    tcp.tune(plain)
-    tcp.give_up_after(plain, patience)
+    tcp.send_at_once(plain)
+    timeouts.give_up_after(plain, patience)
     with context.wrap_socket(plain) as connection:
         connection.sendall(msgpack.packb((0, "pulse", badge)))
         while not select.select([orders, connection.fileno(), *lifelines], [], [], BEAT_SECONDS)[0]:
             if os.getppid() != worker:
                 return
             if not _is_stopped(worker):
-                connection.sendall(msgpack.packb((0, "beat", None)))
+                connection.sendall(sent_notice(tcp.statistics(connection)))  # The beat.
+
+
+def _dial(coordinator: Address, patience: float, pipes: list[int]) -> socket.socket:
+    """Rides out a break in the network, unless one of `pipes` closes."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return socket.create_connection(coordinator, tcp.DIAL_SECONDS)
+        except OSError as error:
+            hopeless = isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline
+            if hopeless or select.select(pipes, [], [], tcp.RETRY_SECONDS)[0]:
+                raise
 
 
 def _is_stopped(pid: int) -> bool:

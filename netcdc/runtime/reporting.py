@@ -33,7 +33,7 @@ def write_up(
     network: Mapping[str, Any],
 ) -> Report:
     choice, plan = request.choice, request.choice.plan
-    tally = ledger.tally + lobby.tally()
+    tally = ledger.tally + lobby.tally() + crew.probes
     shuffle = _shuffle_bytes(tally, ledger.padding)
     intermediate = sum(book.intermediate for book in ledger.rounds)
     transport, reason = _transport(request.config.transport, crew, ledger)
@@ -128,7 +128,6 @@ def _transport(asked: str, crew: Crew, ledger: Ledger) -> tuple[str, str]:
     transport = "mixed" if len(used) > 1 else min(used, default="multicast")
     if reasons := Counter(crew.demotions.values()):
         causes = [f"{why} ({pairs} pairs)" for why, pairs in reasons.items()]
-        causes += sorted({each.facts.get("join_error", "") for each in ledger.accounts} - {""})
         return transport, f"TCP serves a receiver where {'; '.join(causes)}."
     if transport == "mixed":
         return transport, "Frames that were damaged on the way went again over TCP."
@@ -140,6 +139,7 @@ def _network(crew: Crew, lobby: Lobby, ledger: Ledger) -> dict[str, Any]:
         return sum(account.facts.get(fact, 0) for account in ledger.accounts)
 
     return {
+        "mtu_reason": crew.mtu_reason,
         "tcp_headers_counted": sockets.LINUX,
         "rejected_datagrams": summed("rejected_datagrams"),
         "rejected_connections": lobby.rejected + summed("rejected_connections"),
@@ -216,8 +216,9 @@ def _worker_row(worker: int, crew: Crew, ledger: Ledger, origin: float) -> dict[
         "machine": member.greeting.machine,
         "address": member.host,
         "pid": member.greeting.pid,
+        "platform": dict(member.greeting.platform),
         "lost": crew.lost.get(worker),
         "shuffle": _shuffle_bytes(account.tally, account.padding),
         "phases": phases,
-        **{name: value for name, value in account.facts.items() if name != "join_error"},
+        **account.facts,
     }

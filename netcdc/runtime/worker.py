@@ -9,21 +9,22 @@ from functools import partial
 from typing import Any
 
 from netcdc.errors import NetcdcError, NetworkError, RunError
+from netcdc.runtime import platforms
 from netcdc.runtime.greeting import Greeting
 from netcdc.runtime.node import by_name
 from netcdc.runtime.pulse import Pulse
 from netcdc.runtime.spool import Spool
 from netcdc.runtime.work import Work
-from netcdc.transport import tcp, udp
-from netcdc.transport.control import Control
+from netcdc.transport import tcp, timeouts, udp
+from netcdc.transport.control import Control, sent_notice
 from netcdc.transport.guard import Guard, explain
 from netcdc.transport.identity import TOKEN_VARIABLE, tls_context
 from netcdc.transport.mesh import Mesh, Ports
+from netcdc.transport.mtu import Prober
 from netcdc.transport.peers import Endpoint, MeshSettings
 from netcdc.transport.sockets import Address
 
-DIAL_SECONDS = 3.0
-_RETRY_SECONDS = 0.1
+_JOIN_PATIENCE = 10.0  # Until the coordinator names its own.
 
 
 class RunFailed(RunError):
@@ -35,9 +36,11 @@ class Worker:
 
     def __init__(self, token: str, pulse: Pulse, index: int | None) -> None:
         self._token, self._pulse = token, pulse
-        self._greeting = Greeting.of_this_process(index)
+        self._greeting = Greeting.of_this_process(index)._replace(platform=platforms.of_this_host())
         self._work: Work | None = None
-        self._requests = by_name(self.welcome, self.clock, self.bind, self.meet)
+        self._requests = by_name(
+            self.welcome, self.clock, self.bind, self.try_size, self.echo, self.meet
+        )
         self._under_way: set[asyncio.Future[Any]] = set()
         self._verdict: NetcdcError | None = NetworkError(
             "The connection to the coordinator was lost. See the coordinator's own message."
@@ -56,7 +59,7 @@ class Worker:
             raise self._verdict
 
     def welcome(self, patience: float) -> None:
-        tcp.give_up_after(self._control.transport.get_extra_info("socket"), patience)
+        timeouts.give_up_after(self._control.transport.get_extra_info("socket"), patience)
         coordinator = self._control.transport.get_extra_info("peername")
         self._pulse.start(coordinator, self._greeting.badge, patience)
 
@@ -69,6 +72,14 @@ class Worker:
         host = host or transport.get_extra_info("sockname")[0]
         self._ports = Ports.bind(host, range(*ports) if ports else None)
         return self._ports.endpoint, udp.path_mtu(transport.get_extra_info("peername"))
+
+    def try_size(self, size: int, copies: int, coordinator: list[Any]) -> tuple[bool, int]:
+        """Whether the coordinator's probe has come, and the bytes of those sent back."""
+        prober, address = Prober(self._ports.data), (coordinator[0], coordinator[1])
+        return address in prober.arrived(size), prober.send(size, copies, address)
+
+    def echo(self, padding: bytes) -> bytes:
+        return padding
 
     def meet(
         self, node: int, peers: list[Any], settings: list[Any], budget: int, spill: str | None
@@ -83,10 +94,15 @@ class Worker:
         guard = Guard(partial(self._control.refuse, 0))
         mesh = Mesh(
             node, endpoints, MeshSettings(*settings), self._ports, self._token, unreachable,
-            demoted, guard,
+            demoted, partial(self._control.tell, "cannot_join"), guard,
         )  # fmt: skip
         self._work = Work(mesh, Spool(budget, spill), spill)
-        self._requests |= self._work.requests() | by_name(self.abandon)
+        self._requests |= self._work.requests() | by_name(self.abandon, self.account)
+
+    def account(self) -> dict[str, Any]:
+        assert self._work
+        self._control.write(sent_notice(self._control.statistics()))
+        return self._work.account()
 
     async def abandon(self, first_tag: int) -> None:
         """Forget an attempt that lost too many workers."""
@@ -99,10 +115,10 @@ class Worker:
     async def _join(self, coordinator: Address, deadline: float) -> Control:
         where = "{}:{}".format(*coordinator)
         context = tls_context(self._token, "worker", "coordinator", server=False)
+        make = partial(Control, self._handle)
         while True:
             try:
-                sock = await tcp.dial(coordinator, DIAL_SECONDS)
-                return await tcp.secure(sock, context, lambda: Control(self._handle))
+                return await tcp.connect(coordinator, context, make, _JOIN_PATIENCE)
             except ssl.SSLCertVerificationError:
                 raise NetworkError(
                     f"The coordinator at {where} has another token. "
@@ -114,7 +130,7 @@ class Worker:
                         f"Cannot reach the coordinator at {where}: {tcp.why(error)}. "
                         "Give --listen an address that this host can reach, and open its port."
                     ) from None
-                await asyncio.sleep(_RETRY_SECONDS)
+                await asyncio.sleep(tcp.RETRY_SECONDS)
 
     def _handle(self, control: Control, number: int, name: str, arguments: Any) -> None:
         if name == "end":

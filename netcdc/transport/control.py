@@ -13,9 +13,11 @@ import msgpack
 
 from netcdc import errors
 from netcdc.errors import WorkerLost
-from netcdc.transport.tcp import Connection
+from netcdc.transport.tally import CONTROL, FRAMING, HEADERS, REPAIR, Tally
+from netcdc.transport.tcp import Connection, Statistics
 
 MAX_MESSAGE_BYTES = 1 << 30
+_SENT = "sent"
 
 Handler = Callable[["Control", int, str, Any], None]
 
@@ -28,6 +30,7 @@ class Control(Connection, asyncio.Protocol):
         self.handle = handle
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.heard = 0  # Grows whenever anything arrives.
+        self._far_resent = self._far_headers = 0
         self._unpacker = msgpack.Unpacker(max_buffer_size=MAX_MESSAGE_BYTES, strict_map_key=False)
         self._numbers = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -52,6 +55,14 @@ class Control(Connection, asyncio.Protocol):
     def refuse(self, number: int, error: errors.NetcdcError) -> None:
         self.write(msgpack.packb((-number, type(error).__name__, printable(str(error)))))
 
+    def count_both_ways(self, tally: Tally) -> None:
+        """What was lost on its way here is known only from the other end's `sent_notice`."""
+        self.count(tally, CONTROL)
+        statistics = self.statistics()
+        tally[CONTROL, FRAMING] += statistics.received
+        tally[CONTROL, REPAIR] += self._far_resent
+        tally[CONTROL, HEADERS] += max(statistics.received_headers, self._far_headers)
+
     def drop(self) -> None:
         self.transport.abort()
         self._end()
@@ -61,7 +72,9 @@ class Control(Connection, asyncio.Protocol):
         try:
             self._unpacker.feed(data)
             for number, name, value in self._unpacker:
-                if number >= 0:
+                if name == _SENT:
+                    self._far_resent, self._far_headers = map(int, value)
+                elif number >= 0:
                     self.handle(self, number, name, value)
                 elif not (reply := self._waiting.pop(-number)).done():
                     if name:
@@ -82,6 +95,11 @@ class Control(Connection, asyncio.Protocol):
         for reply in waiting.values():
             if not reply.done():
                 reply.set_exception(WorkerLost())
+
+
+def sent_notice(statistics: Statistics) -> bytes:
+    """Tells the other end of the bytes that it cannot count for itself."""
+    return bytes(msgpack.packb((0, _SENT, (statistics.resent, statistics.headers))))
 
 
 def printable(text: str) -> str:

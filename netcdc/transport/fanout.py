@@ -20,6 +20,7 @@ from netcdc.transport.tally import ACCOUNTS, CODED, CONTROL, Tally
 _GREETING = struct.Struct(">HHB")
 _ARRAY_AND_UINT16 = 0x92CD
 _BUFFER_BYTES = 256 << 10
+_STALLED = "its packets go unanswered (a broken link, or one whose MTU is less than --mtu)"
 
 
 class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
@@ -112,7 +113,11 @@ class Fanout:
         self._tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
         context = tls_context(token, "worker", "worker", server=True)
         self._door = tcp.Door(
-            listener, context, lambda: _Inbound(deliver, guard), self._inbound.setdefault
+            listener,
+            context,
+            lambda: _Inbound(deliver, guard),
+            self._inbound.setdefault,
+            settings.lost_after,
         )
 
     @property
@@ -164,9 +169,10 @@ class Fanout:
 
     async def _open(self, peer: int, link: _Outbound) -> None:
         host, port, *_ = self._peers[peer]
-        sock = await tcp.dial((host, port), self._settings.lost_after, self._settings.mtu)
+        patience, mtu = self._settings.lost_after, self._settings.mtu
         context = tls_context(self._token, "worker", "worker", server=False)
-        await tcp.secure(sock, context, lambda: link)
+        await tcp.connect((host, port), context, lambda: link, patience, mtu)
+        link.outlast(patience)
 
     async def _keep(self, peer: int, link: _Outbound) -> None:
         try:
@@ -181,6 +187,6 @@ class Fanout:
                 await asyncio.wait([link.lost], timeout=1)
                 stalled = link.statistics().unanswered > self._settings.lost_after
                 strikes = strikes + 1 if stalled else 0
-            self._unreachable(peer, "the connection broke")
+            self._unreachable(peer, "the connection broke" if link.lost.done() else _STALLED)
         finally:
             link.transport.abort()

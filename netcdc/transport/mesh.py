@@ -29,6 +29,7 @@ _WATCH_SECONDS = 0.25
 
 UNREACHED = "multicast does not reach it"
 STOPPED = "multicast stopped reaching it"
+STARVED = "polls reach it but data does not"
 SLOW = "multicast to it is much slower than unicast"
 
 
@@ -55,7 +56,8 @@ class Ports(NamedTuple):
 
 class Mesh:
     """`unreachable(peer, why)` is told of a peer that TCP cannot reach, and `demoted(peer, why)`
-    of one that is served over TCP from then on."""
+    of one that is served over TCP from then on. `cannot_join(why)` is told of this node's own
+    failure to join a group, which its senders see only as silence."""
 
     def __init__(
         self,
@@ -66,6 +68,7 @@ class Mesh:
         token: str,
         unreachable: Callable[[int, str], None],
         demoted: Callable[[int, str], None],
+        cannot_join: Callable[[str], None],
         guard: Guard,
     ) -> None:
         self.node = node
@@ -74,7 +77,15 @@ class Mesh:
         self._guard = guard
         self._frame_bytes = Geometry.for_mtu(settings.mtu).payload
         self._multicast = Multicast(
-            node, peers, settings, ports.data, ports.feedback, self.inbox.add, self._detour, guard
+            node,
+            peers,
+            settings,
+            ports.data,
+            ports.feedback,
+            self.inbox.add,
+            self._detour,
+            cannot_join,
+            guard,
         )
         self._fanout = Fanout(
             node, peers, settings, ports.tcp, token, self._accept, unreachable, guard
@@ -93,7 +104,6 @@ class Mesh:
 
     def facts(self) -> dict[str, Any]:
         return self._multicast.facts | {
-            "join_error": self._multicast.join_error,
             "rejected_datagrams": self._multicast.rejected,
             "rejected_connections": self._fanout.rejected,
         }
@@ -170,6 +180,8 @@ class Mesh:
             now = time.monotonic()
             for peer in self._sender.silent(now - SILENT_SECONDS) - set(self._checks):
                 self._checks[peer] = self._guard.start(self._check_silence(peer))
+            for peer in self._sender.starved():
+                self._demote(peer, STARVED)
             if self._settings.transport == "auto" and now > self._compare_at:
                 delays = self._sender.delays()
                 slow = {peer for peer in delays if delays[peer] > SLOW_SECONDS} - set(self._checks)
@@ -191,7 +203,16 @@ class Mesh:
         if await self._reach(peer) is not None:
             await asyncio.sleep(GRACE_SECONDS[self._settings.transport])
             if peer in self._sender.silent(began):
-                self._demote(peer, UNREACHED if peer in self._sender.unproven() else STOPPED)
+                self._demote(peer, self._why_silent(peer, began))
+
+    def _why_silent(self, peer: int, since: float) -> str:
+        channels = [
+            channel.id
+            for channel in self._outgoing.values()
+            if peer in channel.receivers and self._may_multicast(channel)
+        ]
+        unexplained = UNREACHED if peer in self._sender.unproven() else STOPPED
+        return self._multicast.send_error(channels, since) or unexplained
 
     async def _check_speed(self, peer: int) -> None:
         """Where unicast does not wait in multicast's queue, multicast has a slower lane."""

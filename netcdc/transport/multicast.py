@@ -1,6 +1,7 @@
 """Drives the reliable-multicast state machines with real sockets and one timer."""
 
 import asyncio
+import errno
 import ipaddress
 import math
 import socket
@@ -35,6 +36,16 @@ _OVERHEAD = {sending.FRESH: FRAMING, sending.REPAIR: REPAIR, sending.POLL: FEEDB
 _BURSTS_A_TURN = 16
 # The kernel charges a buffer for its own bookkeeping, and a window can overshoot by a burst.
 _USABLE_BUFFER = 0.4
+_JOIN_REMEDIES = {
+    errno.ENOBUFS: "raise its sysctls net.ipv4.igmp_max_memberships and net.core.optmem_max",
+    errno.ENOMEM: "raise its sysctl net.core.optmem_max",
+    errno.EMFILE: "raise its ulimit -Hn, or lower --groups",
+}
+_SEND_REMEDIES = {
+    errno.ENOBUFS: "raise the sender's sysctl net.ipv4.neigh.default.gc_thresh3",
+    errno.EMSGSIZE: "lower --mtu",
+    errno.EPERM: "see the sender's firewall",
+}
 
 
 class Multicast:
@@ -47,15 +58,16 @@ class Multicast:
         feedback: socket.socket,
         deliver: Callable[[int, Frame], None],
         detour: Callable[[list[Detour]], None],
+        cannot_join: Callable[[str], None],
         guard: Guard,
     ) -> None:
         self._geometry = Geometry.for_mtu(settings.mtu)
         self.sender = Sender(node, settings.key, self._geometry)
         self.tally = Tally()
-        self.join_error = ""
         self._receiver = Receiver(node, settings.key, self._geometry)
         self._node, self._peers, self._settings = node, peers, settings
         self._deliver, self._detour, self._guarded = deliver, detour, guard.call
+        self._cannot_join = cannot_join
         self._data = udp.prepare(data, settings.socket_buffer)
         self._feedback = udp.prepare(feedback, settings.socket_buffer)
         self._batches = udp.BatchSocket(data, self._geometry.datagram)
@@ -112,6 +124,15 @@ class Multicast:
     def accept(self, sender: int, frame: Frame) -> bool:
         return self._receiver.accept(sender, frame)
 
+    def send_error(self, channels: Iterable[int], since: float) -> str | None:
+        """Why the system has refused to send on one of these channels since then, if it has."""
+        for channel in channels:
+            when, error = self._batches.errors.get(self._destinations[channel], (0.0, None))
+            if error and when >= since:
+                remedy = _SEND_REMEDIES.get(error.errno or 0, "see the sender's `ip route`")
+                return f"sending to it fails: {error.strerror} ({remedy})"
+        return None
+
     def pump(self) -> None:
         """Send whatever the windows allow, and set the timer for what they do not."""
         if self._stuck or self._closed:
@@ -147,7 +168,8 @@ class Multicast:
         try:
             sock = self._groups[group] = udp.join(address, host, self._settings.socket_buffer)
         except OSError as error:
-            self.join_error = f"cannot join a multicast group on {host}: {error.strerror}"
+            remedy = _JOIN_REMEDIES.get(error.errno or 0, f"see its interface for {host}")
+            self._cannot_join(f"it cannot join a multicast group: {error.strerror} ({remedy})")
         else:
             self._loop.add_reader(sock.fileno(), self._guarded, self._read_data, sock)
 

@@ -5,28 +5,31 @@ import os
 import socket
 import ssl
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
-from netcdc.transport import sockets
+from netcdc.transport import sockets, timeouts
 from netcdc.transport.sockets import Address, try_linux_option
 from netcdc.transport.tally import FRAMING, HEADERS, REPAIR, Tally
 
 MAX_HANDSHAKES = 256
-HANDSHAKE_SECONDS = 3600.0  # A busy peer is waited for; strangers are pushed out by number.
-_TCP_THIN_LINEAR_TIMEOUTS, _TCP_RTO_MAX_MS = 16, 44
+RETRY_SECONDS = 0.1
+DIAL_SECONDS = 3.0  # For one attempt. The kernel would wait ever longer between its own.
 # From Linux's struct tcp_info: options, unacked, last_ack_recv, bytes_received, segs_out, segs_in,
 # min_rtt, bytes_sent and bytes_retrans.
 _TCP_INFO = struct.Struct("=5x B 18x I 28x I 68x Q I I 4x I 48x Q Q")
 _HAS_TIMESTAMPS = 1
+_LARGEST_SEGMENT = 32767  # That TCP_MAXSEG takes.
 
 
 class Statistics(NamedTuple):
     sent: int = 0  # Bytes of the stream, TLS included.
     resent: int = 0
     headers: int = 0
-    received: int = 0  # With its headers.
+    received: int = 0
+    received_headers: int = 0
     unanswered: float = 0.0  # Seconds for which segments in flight have drawn no acknowledgement.
     least_trip: float = 0.0
 
@@ -57,69 +60,93 @@ class Connection(asyncio.BaseProtocol):
             self.written += len(data)
             self.transport.write(data)
 
+    def outlast(self, patience: float) -> None:
+        if self._socket:
+            timeouts.outlast(self._socket, patience)
+
     def statistics(self) -> Statistics:
-        if self._socket and sockets.LINUX:
-            info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-            fields = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))
-            options, unacked, quiet, received, segments_out, segments_in, trip, sent, resent = (
-                fields
-            )
-            header = 14 + 20 + 20 + (12 if options & _HAS_TIMESTAMPS else 0)
-            unanswered = quiet / 1e3 if unacked else 0.0
-            self._statistics = Statistics(
-                sent - resent, resent, segments_out * header, received + segments_in * header,
-                unanswered, trip / 1e6,
-            )  # fmt: skip
+        if self._socket:
+            self._statistics = statistics(self._socket)
         return self._statistics
 
-    def count(self, tally: Tally, account: str, counted: int = 0, both_ways: bool = False) -> None:
+    def count(self, tally: Tally, account: str, counted: int = 0) -> None:
         """Add this end's bytes, less the `counted` that are in the tally already."""
         statistics = self.statistics()
         tally[account, FRAMING] += max(statistics.sent, self.written) - counted
         tally[account, REPAIR] += statistics.resent
         tally[account, HEADERS] += statistics.headers
-        if both_ways:
-            tally[account, FRAMING] += statistics.received
 
 
 Made = TypeVar("Made", bound=Connection)
 
 
-def tune(sock: socket.socket, mtu: int | None = None) -> None:
+def statistics(sock: socket.socket) -> Statistics:
+    if not sockets.LINUX:
+        return Statistics()
+    info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+    fields = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))
+    options, unacked, quiet, received, segments_out, segments_in, trip, sent, resent = fields
+    header = 14 + 20 + 20 + (12 if options & _HAS_TIMESTAMPS else 0)
+    return Statistics(
+        sent=sent - resent,
+        resent=resent,
+        headers=segments_out * header,
+        received=received,
+        received_headers=segments_in * header,
+        unanswered=quiet / 1e3 if unacked else 0.0,
+        least_trip=trip / 1e6,
+    )
+
+
+def send_at_once(sock: socket.socket) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # Without these, a few losses in a row back a quiet connection off for many seconds.
-    try_linux_option(sock, socket.IPPROTO_TCP, _TCP_THIN_LINEAR_TIMEOUTS, 1)
-    try_linux_option(sock, socket.IPPROTO_TCP, _TCP_RTO_MAX_MS, 2000)
-    if mtu:  # So that loopback, whose own MTU is 64 KiB, pays the headers of a real link.
-        try_linux_option(sock, socket.IPPROTO_TCP, socket.TCP_MAXSEG, mtu - 40)
 
 
-def give_up_after(sock: socket.socket, seconds: float) -> None:
-    """Have the kernel break the connection once the other host has been silent this long."""
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    if sockets.LINUX:
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, max(1, int(seconds / 2)))
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(seconds * 1000))
+def limit_packets(sock: socket.socket, mtu: int) -> None:
+    """For both directions. It must come before the connection; a listener passes it on."""
+    try_linux_option(sock, socket.IPPROTO_TCP, socket.TCP_MAXSEG, min(mtu - 40, _LARGEST_SEGMENT))
 
 
-async def dial(address: Address, timeout: float, mtu: int | None = None) -> socket.socket:
+async def connect(
+    address: Address,
+    context: ssl.SSLContext,
+    make: Callable[[], Made],
+    patience: float,
+    mtu: int | None = None,
+) -> Made:
+    """A TLS connection. It rides out a break of `patience` seconds, but not a refusal."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            sock = await _dial(address, min(patience, DIAL_SECONDS), mtu)
+            timeouts.give_up_after(sock, patience)
+            _, connection = await asyncio.get_running_loop().create_connection(
+                make,
+                sock=sock,
+                ssl=context,
+                server_hostname="",
+                ssl_handshake_timeout=max(patience, timeouts.BUSY_SECONDS),
+            )
+            return connection
+        except OSError as error:
+            refused = isinstance(error, ConnectionRefusedError | ssl.SSLError)
+            if refused or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _dial(address: Address, timeout: float, mtu: int | None) -> socket.socket:
     sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM)
     try:
         sock.setblocking(False)
-        tune(sock, mtu)
+        send_at_once(sock)
+        if mtu:  # On loopback too, which then pays the headers of a real link.
+            limit_packets(sock, mtu)
         await asyncio.wait_for(asyncio.get_running_loop().sock_connect(sock, address), timeout)
     except BaseException:
         sock.close()
         raise
     return sock
-
-
-async def secure(sock: socket.socket, context: ssl.SSLContext, make: Callable[[], Made]) -> Made:
-    _, connection = await asyncio.get_running_loop().create_connection(
-        make, sock=sock, ssl=context, server_hostname="", ssl_handshake_timeout=HANDSHAKE_SECONDS
-    )
-    return connection
 
 
 def why(error: OSError) -> str:
@@ -137,13 +164,19 @@ class Door:
         context: ssl.SSLContext,
         make: Callable[[], Made],
         admit: Callable[[Made], object],
+        patience: float,
     ) -> None:
         self.address: Address = listener.getsockname()
         self.rejected = 0
         self._listener, self._context, self._make, self._admit = listener, context, make, admit
+        self._patience = patience
         self._handshakes: dict[asyncio.Task[Any], None] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(listener.fileno(), self._accept)
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._handshakes)
 
     def close(self) -> None:
         self._loop.remove_reader(self._listener.fileno())
@@ -154,7 +187,8 @@ class Door:
     def _accept(self) -> None:
         with suppress(OSError):
             sock, _ = self._listener.accept()
-            tune(sock)
+            send_at_once(sock)
+            timeouts.outlast(sock, self._patience)
             if len(self._handshakes) >= MAX_HANDSHAKES:
                 oldest = next(iter(self._handshakes))
                 del self._handshakes[oldest]
@@ -165,8 +199,10 @@ class Door:
 
     async def _shake(self, sock: socket.socket) -> None:
         connection = self._make()  # Kept here: uvloop would return its TLS layer in its place.
+        # A busy peer is waited for; strangers are pushed out by number.
+        seconds = max(self._patience, timeouts.BUSY_SECONDS)
         await self._loop.connect_accepted_socket(
-            lambda: connection, sock, ssl=self._context, ssl_handshake_timeout=HANDSHAKE_SECONDS
+            lambda: connection, sock, ssl=self._context, ssl_handshake_timeout=seconds
         )
         self._admit(connection)
 

@@ -24,10 +24,14 @@ def prepare(sock: socket.socket, buffer: int) -> socket.socket:
     for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
         with suppress(OSError):  # Linux caps a size that is too large; others refuse it.
             sock.setsockopt(socket.SOL_SOCKET, option, buffer)
-    try_linux_option(sock, socket.IPPROTO_IP, _IP_MTU_DISCOVER, _IP_PMTUDISC_DO)
+    forbid_fragments(sock)
     try_linux_option(sock, socket.IPPROTO_UDP, _UDP_GRO, 1)
     try_linux_option(sock, socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
     return sock
+
+
+def forbid_fragments(sock: socket.socket) -> None:
+    try_linux_option(sock, socket.IPPROTO_IP, _IP_MTU_DISCOVER, _IP_PMTUDISC_DO)
 
 
 def join(group: Address, interface: str, buffer: int) -> socket.socket:
@@ -78,6 +82,7 @@ class BatchSocket:
 
     def __init__(self, sock: socket.socket, datagram: int) -> None:
         self._socket, self._datagram = sock, datagram
+        self.errors: dict[Address, tuple[float, OSError]] = {}  # The latest, and its time.
         self.segments = try_linux_option(sock, socket.IPPROTO_UDP, _UDP_SEGMENT, datagram)
 
     def send(self, batch: memoryview, address: Address) -> memoryview:
@@ -94,5 +99,6 @@ class BatchSocket:
                     self.segments = False
                     try_linux_option(self._socket, socket.IPPROTO_UDP, _UDP_SEGMENT, 0)
                     continue
+                self.errors[address] = time.monotonic(), error
             batch = batch[len(part) :]
         return batch

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import cli
+from harness import cli, narrow_port, set_sysctl
 from lab.driving import needs_netns
 from launch.cluster import ssh_cluster
 from manual import example
@@ -37,7 +37,7 @@ def test_this_machine_with_no_docker_engine_and_no_spill_folder(tmp_path):
     assert done.returncode == 1
     assert "absent" in problems(done, "spill")[0]["detail"]
     assert problems(done, "Docker lab")[0]["detail"].endswith(": no engine here.")
-    for check in ("workers", "multicast", "MTU", "netns lab"):
+    for check in ("workers", "platforms", "multicast", "MTU", "netns lab"):
         assert not problems(done, check)
 
 
@@ -55,11 +55,29 @@ def test_a_host_without_multicast_and_one_with_a_small_mtu_only_warn(cluster):
     cluster.lab.run(0, ["ip", "link", "set", "eth0", "mtu", "1500"])
     assert done.returncode == 0
     (deaf,) = problems(done, "multicast")
-    receiver, senders = deaf["detail"].split(" from ")
+    receiver, senders = deaf["detail"].split(", from ")
     assert "10.77.0.2" in receiver
     assert all(name in senders for name in ("10.77.0.1", "10.77.0.3", "the coordinator"))
     assert "1,400" in problems(done, "MTU")[0]["detail"]
     assert "rmem_max" in problems(done, "buffers")[0]["remedy"]
+
+
+def test_a_narrow_switch_port_and_a_limit_on_groups_are_named(tmp_path):
+    with ssh_cluster(tmp_path) as cluster:
+        narrow_port(cluster.lab, 1, 1280)
+        stalled = cluster.run("b", "doctor", "--json", "--join-timeout", "2s")
+        for port in ("sport", "dport"):  # Small packets for ssh alone.
+            rule = f"tcp {port} 22 tcp option maxseg size set 1200"
+            chain = f"chain {port}s {{ type filter hook output priority 0; {rule}; }}"
+            for host in cluster.lab.network.hosts:
+                cluster.lab.run(host, ["nft", "-f", "-"], f"table ip clamp {{ {chain}; }}\n")
+        set_sysctl(cluster.lab, 2, "net.ipv4.igmp_max_memberships", 0)
+        done = cluster.run("a\nb\nc", "doctor", "--json")
+    assert "MTU" in problems(stalled, "workers")[0]["detail"]
+    assert done.returncode == 0
+    assert re.search(r"--mtu 128\d", problems(done, "MTU")[0]["remedy"])
+    (deaf,) = problems(done, "multicast")
+    assert "No buffer space" in deaf["detail"] and "igmp_max_memberships" in deaf["remedy"]
 
 
 def test_a_host_that_its_peers_cannot_reach_fails(cluster):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import netcdc
 import references
 from faults import run_with_fault, strike
-from harness import filter_at, read_output, run_in_lab, sorted_bytes, write_records
+from harness import filter_at, read_output, run_in_lab, set_sysctl, sorted_bytes, write_records
 
 SLOW = {"rate": "100mbit", "waves": 8, "shared_fs": True, "lost_after": "2s"}
 
@@ -43,6 +44,31 @@ def test_killed_in_mid_shuffle_costs_only_the_missing_bytes(sort, victims):
 def test_a_silent_worker_is_given_up(sort, kind):
     report = sort(fault=strike(kind, [5]), done=1)
     assert (report["lost_workers"], report["restarted"]) == ([5], False)
+
+
+@pytest.mark.parametrize("transport", ["multicast", "fanout"])
+def test_a_partition_shorter_than_lost_after_costs_nobody(sort, transport):
+    def shorten_the_kernels_own_limits(lab):  # From 15 s or more to about 2 s.
+        for host in lab.network.hosts:
+            for name in ("retries2", "syn_retries", "syn_linear_timeouts"):
+                with suppress(netcdc.NetworkError):  # An older kernel lacks the last.
+                    set_sysctl(lab, host, f"net.ipv4.tcp_{name}", 3 if name == "retries2" else 1)
+
+    def interrupt(lab, workers):
+        lab.partition([5])
+        time.sleep(7)
+        lab.heal()
+
+    faults = {"before": shorten_the_kernels_own_limits, "fault": interrupt, "done": 1}
+    report = sort(lost_after="300s", transport=transport, **faults)
+    assert report["seconds"]["job"] > 7
+    assert (report["lost_workers"], report["transport"]) == ([], transport)
+
+
+@pytest.mark.parametrize("time", ["24h", "1e9h"])
+def test_timeouts_of_any_length(time):
+    options = {"lost_after": time, "join_timeout": time, "transport": "fanout", "verify": "full"}
+    assert netcdc.run("terasort", records=100, workers=3, **options).report["lost_workers"] == []
 
 
 def test_a_broken_link_between_two_workers_costs_one_of_them(sort):

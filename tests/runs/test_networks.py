@@ -7,20 +7,24 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import netcdc
 from harness import (
     cli,
     filter_at,
+    narrow_port,
     read_output,
     require_lab,
     run_in_lab,
+    set_sysctl,
     sorted_bytes,
     write_records,
 )
 from lab.driving import needs_docker
-from netcdc.lab import SWITCH
+from netcdc.lab import SWITCH, open_lab
+from netcdc.launch import lab as lab_launcher
 from netcdc.report import wire_total
 
 MULTICAST = "ip daddr 239.0.0.0/8"
@@ -55,6 +59,44 @@ def test_a_run_in_containers(tmp_path, transport):
     result = netcdc.run("terasort", input=tmp_path / "in", design="ag:2,2", **network)
     assert result.report["bytes"]["kernel"] == pytest.approx(wire_total(result.report), rel=0.02)
     assert b"".join(result.outputs) == sorted_bytes(records)
+
+
+def test_building_an_image_is_no_part_of_a_runs_seconds(monkeypatch):
+    require_lab()
+    building = 2
+
+    def prepare_image(image):
+        if not image:
+            time.sleep(building)
+        return "built"
+
+    def open_stand_in(kind, network, paths, image):
+        prepare_image(image)
+        return open_lab("netns", network)
+
+    monkeypatch.setattr(lab_launcher, "prepare_image", prepare_image, raising=False)
+    monkeypatch.setattr(lab_launcher, "open_lab", open_stand_in)
+    began = time.monotonic()
+    seconds = netcdc.run("terasort", records=10, workers=2, lab="docker").report["seconds"]
+    assert 0 < seconds["start"] < seconds["total"] <= time.monotonic() - began - building
+
+
+def test_the_ledger_holds_what_workers_send_again_on_their_control_connections():
+    def map(data, context):
+        return [data] * context.setting.functions
+
+    def reduce(pieces, context):
+        context.note = bytes(300_000)
+        return pieces
+
+    def rounds(sample, setting):
+        yield netcdc.Round(map, reduce, last=True)
+
+    job = netcdc.Job("notes", netcdc.Records(1), rounds, lambda a, b, s: np.ones(b - a, np.uint8))
+    links = {"coordinator": {"loss": "10%"}}
+    report = run_in_lab(job, records=10, scheme="classic", workers=4, links=links)
+    assert report["bytes"]["control"] > 4 * 300_000
+    assert report["bytes"]["kernel"] == pytest.approx(wire_total(report), rel=0.02)
 
 
 def test_coding_halves_the_bytes_that_the_kernel_counts():
@@ -155,7 +197,52 @@ def test_a_path_that_silently_drops_large_datagrams():
     def narrow(lab):
         filter_at(lab, 3, "meta l4proto udp ip length > 1300")
 
+    # The filter sees a batch as one packet, so single probes pass where the data still cannot.
     assert served_over_tcp(run_in_lab("terasort", before=narrow, **CHECKED)) == {3}
+
+
+@pytest.mark.parametrize(("host", "transport"), [(3, "auto"), (7, "fanout")])
+def test_a_switch_port_with_a_smaller_mtu_sets_the_size_for_all(host, transport):
+    options = {"before": lambda lab: narrow_port(lab, host, 1280), "transport": transport}
+    report = run_in_lab("terasort", **options, **CHECKED)
+    assert (report["lost_workers"], served_over_tcp(report)) == ([], set())
+    assert 1280 <= report["network"]["mtu"] <= 1284  # A port leaves room for a VLAN tag.
+
+
+def test_a_narrow_port_on_a_network_that_carries_no_udp():
+    def narrow(lab):
+        narrow_port(lab, 3, 1280)
+        filter_at(lab, 3, "meta l4proto udp")
+
+    report = run_in_lab("terasort", before=narrow, transport="fanout", **CHECKED)
+    assert (report["lost_workers"], report["network"]["mtu"]) == ([], 1280)
+
+
+def test_a_port_too_narrow_for_the_control_connection_is_named_with_a_remedy_that_works():
+    options = {"before": lambda lab: narrow_port(lab, 3, 1000), "lost_after": "2s", **CHECKED}
+    with pytest.raises(netcdc.NetworkError, match=r"worker 3 .*MTU.* --mtu 100\d") as failure:
+        run_in_lab("terasort", **options)
+    report = run_in_lab("terasort", mtu=str(failure.value).split()[-1].rstrip("."), **options)
+    assert (report["transport"], report["lost_workers"]) == ("multicast", [])
+
+
+def test_a_failure_to_join_a_group_is_quoted_with_its_sysctl():
+    def forbid(lab):
+        set_sysctl(lab, 4, "net.ipv4.igmp_max_memberships", 0)
+
+    cause = "No buffer space available.*net.ipv4.igmp_max_memberships"
+    with pytest.raises(netcdc.NetworkError, match=f"to worker 4 .*{cause}"):
+        run_in_lab("terasort", records=100, before=forbid, transport="multicast")
+
+
+def test_a_failure_to_send_is_quoted():
+    def forbid(lab):
+        chain = f"chain out {{ type filter hook output priority 0; {MULTICAST} drop; }}"
+        lab.run(4, ["nft", "-f", "-"], f"table ip test {{ {chain}; }}\n")
+
+    report = run_in_lab("terasort", before=forbid, **CHECKED)
+    assert {row["sender"] for row in report["network"]["over_tcp"]} == {4}
+    assert "Operation not permitted (see the sender's firewall)" in report["transport_reason"]
 
 
 def test_a_path_that_starts_to_drop_large_datagrams():
