@@ -17,6 +17,7 @@ from netcdc import errors
 from netcdc.errors import InputError, RunError
 from netcdc.jobs import shipping
 from netcdc.lab import SWITCH, Lab, Network, open_lab
+from netcdc.lab.docker import prepare_image
 from netcdc.lab.lab import Place
 from netcdc.lab.netns import NetnsLab
 from netcdc.launch import local
@@ -51,8 +52,13 @@ async def conduct_in_lab(request: Request, progress: Callable[[Progress], None])
     config, folders = with_absolute_paths(request.config), shared_folders(request.config)
     network = Network.from_config(config, request.choice.plan.workers)
     progress(Progress("starting the lab"))
+    image = config.image
+    if config.lab == "docker":  # Building an image is no part of the run, so the clock skips it.
+        paused = time.monotonic()
+        image = await in_background(partial(prepare_image, image))
+        request = replace(request, began=request.began + time.monotonic() - paused)
     with ExitStack() as stack:
-        opening = open_lab(str(config.lab), network, paths=folders, image=config.image)
+        opening = open_lab(str(config.lab), network, paths=folders, image=image)
         lab = await asyncio.to_thread(stack.enter_context, opening)
         if config.pcap:
             stack.enter_context(lab.capture(config.pcap))
