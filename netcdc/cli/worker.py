@@ -15,7 +15,10 @@ from netcdc.errors import InputError
 @click.option("--processes", type=click.IntRange(1, 1024), default=1, help="Workers to start here.")
 @click.option("--index", type=click.IntRange(0), help="Ask to be this worker of the plan.")
 @click.option("--managed", is_flag=True, hidden=True)
-def command(coordinator: str, stay: bool, processes: int, index: int | None, managed: bool) -> None:
+@click.option("--supervised", is_flag=True, hidden=True)
+def command(
+    coordinator: str, stay: bool, processes: int, index: int | None, managed: bool, supervised: bool
+) -> None:
     """Join the coordinator at HOST:PORT, retrying until it appears.
 
     The secret comes from NETCDC_TOKEN, or from the file that NETCDC_TOKEN_FILE names.
@@ -24,7 +27,7 @@ def command(coordinator: str, stay: bool, processes: int, index: int | None, man
     Example:
       netcdc worker head.example.org:7000 --stay
     """
-    if not managed and "PYTHONHASHSEED" not in os.environ:
+    if not managed and os.environ.get("PYTHONHASHSEED") != "0":
         # Replicas must agree, and the order of a set follows a seed that is fixed at start-up.
         os.execve(
             sys.executable,
@@ -32,7 +35,9 @@ def command(coordinator: str, stay: bool, processes: int, index: int | None, man
             os.environ | {"PYTHONHASHSEED": "0"},
         )
 
-    from netcdc.runtime import process
+    if sys.path[0] == os.getcwd():  # As under python -m. Its files must not replace libraries.
+        sys.path.append(sys.path.pop(0))
+
     from netcdc.transport.identity import token_from_environment
 
     try:
@@ -40,5 +45,20 @@ def command(coordinator: str, stay: bool, processes: int, index: int | None, man
     except ValueError as error:
         raise InputError(f"Bad coordinator {coordinator!r}: {error}.") from None
     token = sys.stdin.readline().strip() if managed else token_from_environment()
+    if stay:
+        from netcdc.runtime import staying
+
+        staying.stay([_one_run(coordinator, index, offset) for offset in range(processes)])
+        raise SystemExit(1)
     if token:  # A launcher that has gone already sends none.
-        process.main(process.Orders(where, token, index, stay, managed), processes)
+        from netcdc.runtime import process
+
+        process.main(process.Orders(where, token, index, managed, supervised), processes)
+
+
+def _one_run(coordinator: str, index: int | None, offset: int) -> list[str]:
+    """The command of a staying worker's child. It finds netcdc the way that this process did."""
+    own_arguments = len(sys.argv) - 1
+    program = [sys.executable, *sys.orig_argv[1:-own_arguments]]
+    wish = [] if index is None else [f"--index={index + offset}"]
+    return [*program, "worker", coordinator, "--supervised", *wish]

@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from typing import NoReturn
 
 from netcdc.errors import NetcdcError
 from netcdc.jobs import catalog
-from netcdc.runtime import tasks
+from netcdc.runtime import staying, tasks
 from netcdc.runtime.pulse import Pulse
 from netcdc.runtime.worker import RunFailed, Worker
 from netcdc.transport import sockets
@@ -29,8 +28,8 @@ class Orders:
     coordinator: Address
     token: str
     index: int | None = None
-    stay: bool = False
     managed: bool = False  # Its coordinator reports errors, and holds its standard input.
+    supervised: bool = False  # A staying parent holds its standard input, and starts its successor.
 
 
 def main(orders: Orders, processes: int = 1) -> NoReturn:
@@ -85,9 +84,9 @@ def _prepare(token: str) -> None:
 
 def _work(orders: Orders) -> NoReturn:
     context = tls_context(orders.token, "worker", "coordinator", server=False)
-    pulse = Pulse(context, sys.stdin.fileno() if orders.managed else None)
+    pulse = Pulse(context, sys.stdin.fileno() if orders.managed or orders.supervised else None)
     wait = MANAGED_WAIT_SECONDS if orders.managed else float("inf")
-    status, again = 0, orders.stay
+    status = 0
     try:
         tasks.run(Worker(orders.token, pulse, orders.index).serve(orders.coordinator, wait))
     except NetcdcError as error:
@@ -95,15 +94,8 @@ def _work(orders: Orders) -> NoReturn:
         if not (orders.managed and isinstance(error, RunFailed)):
             print(f"netcdc worker: {error}", file=sys.stderr)
     except KeyboardInterrupt:
-        status, again = 1, False
-    pause = status if again else 0  # So that a failure that repeats does not spin.
-    pulse.stop(pause)
+        status = staying.INTERRUPTED if orders.supervised else 1
+    pulse.stop()
     sys.stdout.flush()
     sys.stderr.flush()
-    # A job's thread cannot be stopped, so the process is ended or replaced from under it.
-    if again:
-        time.sleep(pause)
-        index = [] if orders.index is None else [f"--index={orders.index}"]
-        command = ["-m", "netcdc", "worker", "{}:{}".format(*orders.coordinator), "--stay", *index]
-        os.execv(sys.executable, [sys.executable, *command])
-    os._exit(status)
+    os._exit(status)  # A job's thread cannot be stopped, so the process is ended from under it.
