@@ -76,10 +76,12 @@ class _Sidecar(Outpost):
         self.address = urlsplit(place).hostname
         self._client, self._place, self._id = client, place, secrets.token_hex(8)
         self._ended = asyncio.Event()
+        self._task: object = None  # Dask forgets a task that nobody refers to.
 
     async def lines(self) -> AsyncIterator[str]:
         try:
             await self._call(keeper.start, agent.ARGUMENTS, WORKER_ENVIRONMENT)
+            self._task = self._client.submit(keeper.hold, self._id, workers=[self._place])
             while True:
                 for line in await self._call(keeper.listen):
                     if not line:

@@ -1,6 +1,7 @@
 """What runs inside a Dask worker: it holds an agent's pipes, and sees no secret."""
 
 import asyncio
+import importlib
 import os
 import sys
 import threading
@@ -50,6 +51,14 @@ def _keep(name: str) -> None:
     agent.add("")
     time.sleep(_LINGER_SECONDS)
     del _agents[name]
+
+
+def hold(name: str) -> None:
+    """A task that lasts as long as the agent. A scheduler with no task takes itself for idle."""
+    # It needs none of the worker's threads. Dask is optional, and has no types for this call.
+    importlib.import_module("distributed").secede()
+    if agent := _agents.get(name):
+        agent.process.wait()
 
 
 async def listen(name: str) -> list[str]:

@@ -15,6 +15,7 @@ from launch.cluster import MARK, agents, stuck_runs
 from manual import example, shell
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper
+from netcdc.runtime.progress import JOINED
 
 distributed = pytest.importorskip("distributed")
 
@@ -99,6 +100,23 @@ def test_nothing_remains_after_signals_to_launchers(scheduler, folder, tmp_path)
             early.kill()  # Before its workers have joined.
         send_signals()
         wait_for(lambda: not agents(folder), seconds=15)
+
+
+def test_a_scheduler_does_not_take_a_run_for_idleness(scheduler):
+    def idle_since(dask_scheduler):
+        dask_scheduler.check_idle()  # The first call only notes the latest transitions.
+        return dask_scheduler.check_idle()
+
+    def look(step):
+        if step.phase == JOINED:
+            seen.append(client.run_on_scheduler(idle_since))
+            seen.append(client.submit(abs, -1).result(30))  # Each worker's one thread is free.
+
+    seen = []
+    with distributed.Client(scheduler, set_as_default=False) as client:
+        netcdc.run("terasort", records=9, workers=2, dask=scheduler, progress=look)
+        assert seen == [None, 1]
+        wait_for(lambda: client.run_on_scheduler(idle_since))
 
 
 def test_a_dask_worker_without_this_netcdc(scheduler, monkeypatch):
