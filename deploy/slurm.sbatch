@@ -10,6 +10,7 @@
 #SBATCH --cpus-per-task=2
 #SBATCH --mem-per-cpu=1G
 #SBATCH --time=00:30:00
+#SBATCH --no-kill
 set -euo pipefail
 
 # Slurm sends a step's environment to the nodes unencrypted, so the token goes in a private file.
@@ -20,10 +21,13 @@ export NETCDC_TOKEN_FILE
 trap 'rm -f "$NETCDC_TOKEN_FILE"; kill "${workers-}" 2>/dev/null || true' EXIT
 netcdc token >"$NETCDC_TOKEN_FILE"
 
+# A node's name can be any string, so ask for the address by which Slurm itself reaches it.
+address=$(scontrol show node "$SLURMD_NODENAME" | sed -n 's/^ *NodeAddr=\([^ ]*\).*/\1/p')
 # Jobs that share a node need different ports.
-coordinator=$SLURMD_NODENAME:${NETCDC_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
+coordinator=${address:-$HOSTNAME}:${NETCDC_PORT:-$((20000 + SLURM_JOB_ID % 10000))}
 
-# The run survives a lost worker only if Slurm leaves the others running.
+# The run survives a lost worker or node only if Slurm leaves the others running. That takes
+# --no-kill twice: above for the job, and here for its step.
 srun --export=ALL --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit=0 --wait=0 \
     --no-kill netcdc worker "$coordinator" &
 workers=$!

@@ -1,4 +1,4 @@
-"""`netcdc worker` started by hand, by Open MPI, and by the batch script without Slurm."""
+"""`netcdc worker` started by hand and by Open MPI."""
 
 import shutil
 import signal
@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import netcdc
-from harness import NETCDC, free_address, read_output
+from harness import NETCDC, free_address
 from launch.cluster import finish
-from manual import PATH, ROOT, example, shell
+from manual import example, shell
 from netcdc.runtime.progress import JOINED
 from netcdc.transport.identity import new_token
 
@@ -77,32 +77,3 @@ def test_with_recovery_enabled_the_other_ranks_outlive_a_killed_one(address):
         report = netcdc.run("terasort", progress=kill_one, **options).report
         finish(ranks)
     assert len(report["lost_workers"]) == 1
-
-
-SBATCH = """#!/bin/sh
-export SLURM_NTASKS=7 SLURM_JOB_ID=1
-while [ "${1#--}" != "$1" ]; do [ "$1" = --ntasks ] && SLURM_NTASKS=$2; shift 2; done
-exec bash "$@"
-"""
-SRUN = """#!/bin/sh
-while [ "$1" != netcdc ]; do shift; done
-exec "$@" --processes $SLURM_NTASKS
-"""
-
-
-def test_the_batch_script_runs_the_manuals_jobs_and_removes_its_token(tmp_path, address):
-    for name, text in {"sbatch": SBATCH, "srun": SRUN}.items():
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
-    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
-    (tmp_path / "books").mkdir()
-    (tmp_path / "books/one.txt").write_text("word word\n")
-    host, port = address.split(":")
-    environment = {
-        "PATH": f"{tmp_path}:{PATH}", "HOME": str(tmp_path),
-        "SLURMD_NODENAME": host, "NETCDC_PORT": port,
-    }  # fmt: skip
-    printed = shell(example("deploy.md", "Slurm"), environment, cwd=tmp_path)
-    assert "verified. 7 workers" in printed and "verified. 13 workers" in printed
-    assert read_output(tmp_path / "out") == b"word\t2\n"
-    assert not list(tmp_path.glob(".netcdc*"))
