@@ -72,6 +72,8 @@ def aliases(levels, width):
     [
         ("seed: 1\nseed: 2\n", "line 2 repeats 'seed'"),
         ("shared-fs: no\nshared_fs: yes\n", "given twice"),
+        ("param: [k=1, k=2]\n", "k is given twice"),
+        ("links: {3: {nonsense: 1}}\n", "'nonsense'. Choose from: rate, loss, delay, queue.$"),
         ("- terasort\n", "option: value"),
         ("seed: " + "[" * 5000, "nests deeper"),
         (aliases(levels=12, width=9), "aliases add over"),
@@ -81,7 +83,7 @@ def aliases(levels, width):
         ('plan: "a\\0b"\n', "NUL"),
         ("timeout: 1h\n", "'timeout', so it describes a sweep"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_config_is_refused(tmp_path, text, cause):
     (tmp_path / "bad.yaml").write_text(text)

@@ -61,5 +61,7 @@ class OwnOutput:
     def _is_marked(self, folder: Path) -> bool:
         folders = [folder]
         if outputs.is_worker_folder(folder):  # Perhaps that of a worker which this run lacks.
-            folders = outputs.worker_folders(str(folder.parent))
+            parent = str(folder.parent)
+            # A network mount may list the folders as they were a while ago.
+            folders = [outputs.worker_folder(parent, 0), *outputs.worker_folders(parent)]
         return any(os.path.exists(each / outputs.staging_name(self.run)) for each in folders)

@@ -127,3 +127,24 @@ def test_csv_keeps_text_inert_and_numbers_numeric():
     file = io.StringIO(newline="")
     write_csv([{"=key": "@cmd", "n": -1}, {"n": 0.5, "later": " +x,y"}], file)
     assert file.getvalue().splitlines() == ["'=key,n,later", "'@cmd,-1,", ',0.5,"\' +x,y"']
+
+
+def test_a_users_scheme_is_described_by_its_own_sizes(tmp_path):
+    source = "import netcdc\ndef build(k, r, s): return netcdc.build_plan(scheme='classic')\n"
+    (tmp_path / "Mine.PY").write_text(source)
+    first = netcdc("plan", "--scheme", f"{tmp_path}/Mine.PY:build", "--workers", 7).stdout
+    assert first.splitlines()[0].endswith("K = 7, r = 1 and s = 1.")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run terasort --output a --records 1 --output=b",
+        "run terasort --records 1 --param k=1 --param k=2",
+        "plan --workers 3 --workers 4",
+        "sweep s.yaml --output a --output b",
+        "lab down --name a --name b",
+    ],
+)
+def test_a_repeated_option_is_never_dropped(line):
+    assert re.search("is given (2 times|twice)", netcdc(*line.split(), status=2).stderr)

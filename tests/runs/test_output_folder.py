@@ -1,13 +1,17 @@
 """An output folder that other runs use too, or have used."""
 
 import os
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
+from filesystems import sshfs
 from netcdc.buffers import as_bytes
 from netcdc.errors import InputError
 from netcdc.runtime.outputs import OutputFolder, write_part
+from netcdc.sweeps.folder import claimed
 
 
 def fill(folder):
@@ -49,3 +53,29 @@ def test_the_mark_of_success_is_never_on_disk_beside_other_parts(tmp_path, monke
     with closing(OutputFolder(str(tmp_path), True)) as folder:
         fill(folder)
     assert synced == [["part-00007"], ["part-00000"], ["_SUCCESS", "part-00000"]]
+
+
+@pytest.mark.parametrize("writer", ["run", "sweep"])
+def test_two_hosts_cannot_write_to_one_folder_on_a_network_mount(tmp_path, writer):
+    def claim(mount):
+        if writer == "sweep":
+            return claimed(mount / "out")
+        return closing(OutputFolder(str(mount / "out"), True))
+
+    (store := tmp_path / "store").mkdir()
+    with sshfs(store, tmp_path / "a") as one, sshfs(store, tmp_path / "b") as other:
+        with claim(one):
+            for rival in (other, store):
+                with pytest.raises(InputError, match=f"Another {writer} is writing"), claim(rival):
+                    pass
+        with claim(store):
+            pass
+
+
+def test_the_lock_of_a_killed_run_is_taken_over(tmp_path):
+    script = "from netcdc.runtime.outputs import *; held = OutputFolder('.', False); os._exit(0)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert len(os.listdir(tmp_path)) == 2
+    with closing(OutputFolder(str(tmp_path), False)) as folder:
+        fill(folder)
+    assert sorted(os.listdir(tmp_path)) == ["_SUCCESS", "part-00000"]

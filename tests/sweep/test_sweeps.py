@@ -181,3 +181,13 @@ def test_other_files_and_other_sweeps_are_left_alone(tmp_path):
 def test_a_sweep_with_no_scheme_at_all_is_an_error(tmp_path):
     with pytest.raises(NoSuchScheme):
         sweep(SMALL | {"workers": 2, "replicas": 3}, tmp_path)
+
+
+@pytest.mark.parametrize("option", ["input", "local_input"])
+def test_a_sweep_never_reads_its_own_results(tmp_path, option):
+    (tmp_path / "a.txt").write_text("word\n")
+    config = {"job": "wordcount", "workers": 1, option: str(tmp_path)}
+    with pytest.raises(InputError, match="includes the sweep's own results"):
+        sweep(config, tmp_path / "results")
+    assert not os.listdir(tmp_path / "results")
+    assert sweep(config | {option: f"{tmp_path}/*.txt"}, tmp_path / "results").having("done")

@@ -24,7 +24,7 @@ SMALL_FILE = 256 << 10
 BLOCKS_PER_SLICE = 1024
 _FEWEST_BLOCKS_PER_SLICE = 16
 _MOST_SMALL_BLOCKS = 1 << 15
-_LARGE_BLOCK = 8 << 10
+_LARGE_BLOCK = 16 << 10
 _INDEX_SHARE = 16  # The list of blocks takes at most one part in this many of the memory.
 
 

@@ -32,6 +32,7 @@ def sample_bytes(size: int) -> int:
 class _Group:
     """Files that the same workers have. They divide them, a slice for each file that one holds."""
 
+    workers: tuple[int, ...]
     files: list[File]
     readers: list[int]  # The worker for each slice of a wave.
 
@@ -55,7 +56,7 @@ class Local(Input):
         listings = await self._list()
         self.account = settle(listings, await self._digest(listings), self._config.duplicates)
         self._groups = [
-            _Group(files, [worker for worker in workers for _ in plan.files_of(worker)])
+            _Group(workers, files, [worker for worker in workers for _ in plan.files_of(worker)])
             for workers, files in self.account.by_workers().items()
         ]
         self.size = await self._open_groups()
@@ -71,15 +72,16 @@ class Local(Input):
         )
 
     async def place(self, bundle: str, wave: int, waves: int) -> None:
-        plan, requests = self._plan, {}
-        for worker in range(plan.workers):
-            reads = [
-                (number, indices, waves * len(group.readers))
-                for number, group in enumerate(self._groups)
-                if (indices := group.indices(worker, wave))
-            ]
-            files = plan.files_of(worker)
-            requests[worker] = {"bundle": bundle, "origin": worker, "files": files, "reads": reads}
+        plan = self._plan
+        reads: list[list[Any]] = [[] for _ in range(plan.workers)]
+        for number, group in enumerate(self._groups):
+            for worker in group.workers:
+                count = waves * len(group.readers)
+                reads[worker].append((number, group.indices(worker, wave), count))
+        requests = {
+            w: {"bundle": bundle, "origin": w, "files": plan.files_of(w), "reads": reads[w]}
+            for w in range(plan.workers)
+        }
         described = manifest.blank(plan.workers, len(plan.files))
         for worker, answer in (await self._ask("read_local", requests)).items():
             described[worker, plan.files_of(worker)] = manifest.entries(answer)
@@ -119,12 +121,12 @@ class Local(Input):
         requests: dict[int, dict[str, Any]] = {}
         for number, group in enumerate(self._groups):
             reading = asdict(reading_for(self._config, len(group.readers), sampled=False))
-            for index, worker in enumerate(group.files[0].workers):
+            for index, worker in enumerate(group.workers):
                 files = [(f.copies[index].position, f.length, f.growing) for f in group.files]
                 requests.setdefault(worker, {"groups": {}})["groups"][number] = files, reading
         answers, size = await self._ask("open_local", requests), 0
         for number, group in enumerate(self._groups):
-            first, *others = group.files[0].workers
+            first, *others = group.workers
             contents = answers[first][number]
             size += sum(length for length, _ in contents)
             for other in others:
@@ -140,7 +142,7 @@ class Local(Input):
         count = max(1, self.size // sample_bytes(self.size))
         requests: dict[int, dict[str, Any]] = {}
         for number, group in enumerate(self._groups):
-            worker = group.files[0].workers[0]
+            worker = group.workers[0]
             requests.setdefault(worker, {"groups": [], "count": count})["groups"].append(number)
         answers = await self._ask("sample", requests)
         self.sample = as_bytes(b"".join(answers[worker] for worker in sorted(answers)))
