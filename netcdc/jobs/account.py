@@ -8,12 +8,15 @@ of another counts as the same content, since one growing file is seen at several
 Nothing here reads a file: `digests_needed` says which contents must be compared.
 """
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from posixpath import basename
 from typing import NamedTuple, TypeVar
+
+import msgpack
 
 from netcdc.errors import InputError
 
@@ -30,6 +33,15 @@ class Listed(NamedTuple):
     growing: bool
     head: int  # A digest of the first HEAD_BYTES.
     identities: Sequence[str]
+
+
+def pack_listing(listing: Sequence[Listed]) -> bytes:
+    """Paths and identities are much alike, so this is a fraction of their size."""
+    return zlib.compress(msgpack.packb(listing), 1)
+
+
+def unpack_listing(packed: bytes) -> list[Listed]:
+    return [Listed(*fields) for fields in msgpack.unpackb(zlib.decompress(packed))]
 
 
 class Copy(NamedTuple):

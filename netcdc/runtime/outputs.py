@@ -30,12 +30,12 @@ def staging_name(run: str) -> str:
     return f"{_STAGING}{run}"
 
 
-def is_part(path: Path) -> bool:
-    return bool(_PART.fullmatch(path.name))
+def is_part(name: str) -> bool:
+    return bool(_PART.fullmatch(name))
 
 
 def parts_in(folder: Path) -> list[Path]:
-    return sorted(filter(is_part, folder.iterdir()))
+    return sorted(path for path in folder.iterdir() if is_part(path.name))
 
 
 def worker_folder(parent: str, worker: int) -> Path:

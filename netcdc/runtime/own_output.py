@@ -39,11 +39,12 @@ class OwnOutput:
         is_marked = cache(self._is_marked)
         for path in paths:
             with blaming(path):
-                option = options.get(inode(path), "")
+                option = options.get(inode(path), "") if options else ""
             if option in ("--report", "--pcap"):
                 raise InputError(f"{option} {path} is a file that the run reads. Name another.")
-            real = Path(os.path.realpath(path))
-            if option or (outputs.is_part(real) and is_marked(real.parent)):
+            target = os.path.realpath(path) if os.path.islink(path) else path
+            folder, name = os.path.split(target)
+            if option or (outputs.is_part(name) and is_marked(folder)):
                 raise InputError(
                     f"The input includes the earlier output {path}, which this run would replace. "
                     "Move that out of the input, and choose an output folder outside it."
@@ -58,7 +59,8 @@ class OwnOutput:
             with suppress(OSError):
                 yield from (("--output", part) for part in outputs.parts_in(folder))
 
-    def _is_marked(self, folder: Path) -> bool:
+    def _is_marked(self, path: str) -> bool:
+        folder = Path(os.path.realpath(path))
         folders = [folder]
         if outputs.is_worker_folder(folder):  # Perhaps that of a worker which this run lacks.
             parent = str(folder.parent)

@@ -9,7 +9,7 @@ import numpy as np
 
 from netcdc.buffers import Bytes
 from netcdc.jobs import mounts, sources
-from netcdc.jobs.account import Listed
+from netcdc.jobs.account import Listed, pack_listing
 from netcdc.jobs.files import match_files
 from netcdc.jobs.job import Job
 from netcdc.jobs.sources import Contents, FileState, Reading
@@ -60,9 +60,7 @@ class Reader:
         self._bundles[bundle].update(zip([(0, file) for file in files], slices, strict=True))
         return list(map(len, slices))
 
-    def list_files(
-        self, patterns: list[str], own: dict[str, Any]
-    ) -> tuple[list[Listed], list[int]]:
+    def list_files(self, patterns: list[str], own: dict[str, Any]) -> tuple[bytes, list[int]]:
         """The files here, and the patterns that match nothing."""
         matches, unmatched = match_files(patterns)
         paths = [match.path for match in matches]
@@ -73,7 +71,7 @@ class Reader:
             names = mounts.identities(*state.inode, mounted.get(state.inode[0], mounts.UNKNOWN))
             place = printable(match.path), match.pattern, printable(match.name)
             listing.append(Listed(*place, state.length, state.growing, state.edges[0], names))
-        return listing, unmatched
+        return pack_listing(listing), unmatched
 
     def digest_files(self, wanted: dict[int, list[int]]) -> dict[int, list[str]]:
         return {n: digest_beginnings(self._listed[n], lengths) for n, lengths in wanted.items()}

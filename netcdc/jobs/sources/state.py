@@ -67,7 +67,7 @@ class FileState:
 def look(paths: Sequence[str], format: Format | None) -> list[FileState]:
     """The state of each file now. With a `format`, one that ends in mid-record is watched."""
     glanced = [_glance(path, format) for path in paths]
-    return [replace(state, growing=not whole and state.watch()) for state, whole in glanced]
+    return [state if whole else replace(state, growing=state.watch()) for state, whole in glanced]
 
 
 def _glance(path: str, format: Format | None) -> tuple[FileState, bool]:
@@ -83,7 +83,7 @@ def _glance(path: str, format: Format | None) -> tuple[FileState, bool]:
             if not size and file.read(1) and not os.fstat(file.fileno()).st_size:
                 return stream, True  # As in /proc, where a file has content but no length.
             head, tail = _edges(file.fileno(), size)
-    state = replace(stream, length=size, stamp=_stamp(status), edges=_digests(head, tail))
+    state = FileState(path, stream.inode, size, False, _stamp(status), _digests(head, tail))
     if isinstance(format, Records):
         return state, size % format.size == 0
     return state, format is None or isinstance(format, Array) or not tail or tail.endswith(b"\n")
@@ -160,7 +160,8 @@ def _stamp(status: os.stat_result) -> _Stamp:
 
 def _edges(descriptor: int, size: int) -> tuple[bytes, bytes]:
     length = min(size, HEAD_BYTES)
-    return os.pread(descriptor, length, 0), os.pread(descriptor, length, size - length)
+    head = os.pread(descriptor, length, 0)
+    return head, head if length == size else os.pread(descriptor, length, size - length)
 
 
 def _digests(head: bytes, tail: bytes) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import Any
 from netcdc.buffers import as_bytes
 from netcdc.config import Config
 from netcdc.errors import InputError
-from netcdc.jobs.account import Copy, File, Listed, Listings, digests_needed, settle
+from netcdc.jobs.account import Copy, File, Listings, digests_needed, settle, unpack_listing
 from netcdc.plans.plan import Plan, Term, Transmission
 from netcdc.runtime import manifest
 from netcdc.runtime.courier import Courier, Orphaned
@@ -102,7 +102,7 @@ class Local(Input):
             if without:
                 names = ", ".join(map(self._crew.name, without))
                 log.warning("No input file matches %s on %s.", pattern, names)
-        return [[Listed(*file) for file in answers[worker][0]] for worker in workers]
+        return [unpack_listing(answers[worker][0]) for worker in workers]
 
     async def _digest(self, listings: Listings) -> dict[tuple[Copy, int], str]:
         wanted: dict[int, dict[int, list[int]]] = {}
