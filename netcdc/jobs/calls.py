@@ -14,7 +14,7 @@ import numpy as np
 
 from netcdc.buffers import Buffer, Bytes, as_bytes, read_only
 from netcdc.errors import InputError, JobError, NetcdcError, unknown
-from netcdc.jobs import shipping
+from netcdc.jobs import residency, shipping
 from netcdc.jobs.arrays import refuse_mask
 from netcdc.jobs.formats import Band
 from netcdc.jobs.job import Context, Job, Listing, Round, Setting
@@ -121,7 +121,7 @@ def _blocks(
 ) -> Iterator[Bytes]:
     with running(what, round.listing):
         # A buffer may be in a sum that is still to be sent, so a job must not write to it.
-        blocks = function([read_only(buffer) for buffer in buffers], context)
+        blocks = function(residency.Trimming(map(read_only, buffers)), context)
         if blocks is None or isinstance(blocks, _BUFFERS):
             raise TypeError(f"A {what} must yield its blocks, or return a list of them.")
         yield from map(_flat, blocks)

@@ -10,7 +10,10 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
+
+from netcdc.buffers import Bytes
 
 # A job's own code cannot be asked to call `trim`, so a thread does, about as often as a core can
 # read a few MB.
@@ -38,6 +41,8 @@ class _Maps:
 
     def trim(self) -> None:
         """Drop the pages now, if they are too many. It costs microseconds otherwise."""
+        if self._statistics is None:
+            return
         with self._lock:
             if self._statistics is not None and self._resident() > self._floor + self._allowance:
                 for memory in self._maps:
@@ -62,3 +67,12 @@ class _Maps:
 
 _MAPS = _Maps()
 watch, trim = _MAPS.watch, _MAPS.trim
+
+
+class Trimming(list[Bytes]):
+    """A list of buffers. A loop over it does not depend on the thread getting its turn."""
+
+    def __iter__(self) -> Iterator[Bytes]:
+        for buffer in super().__iter__():
+            trim()
+            yield buffer

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes, digest
+from netcdc.jobs import residency
 
 ENTRY = np.dtype([("length", "<i8"), ("digest", "<u8")])
 
@@ -13,7 +14,7 @@ Manifest = NDArray[np.void]  # Entries by function and file. An entry of zeros i
 
 
 def describe(buffers: Iterable[Bytes]) -> bytes:
-    entries = [(len(buffer), digest([buffer])) for buffer in buffers]
+    entries = [(len(buffer), digest([buffer])) for buffer in residency.Trimming(buffers)]
     return np.array(entries, ENTRY).tobytes()
 
 

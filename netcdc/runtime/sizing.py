@@ -17,13 +17,14 @@ _COMBINED_SLICE_BYTES = 16 << 20  # A combiner saves more on larger slices.
 _IV_BYTES = 512 << 10  # Smaller IVs differ more in length, and so pad more.
 _COPIES_IN_FLIGHT = 3  # A wave is input, then IVs, then messages.
 _MOST_IN_FLIGHT = 6
+_UNCOUNTED_BYTES = 16 << 20  # For lists of buffers, and gaps that the allocator cannot give back.
 _MOST_EXPANSION = 10_000  # An input that would fit even so is not worth a trial of the map.
 _ROW_GROWTH = 16  # A slice of CSV becomes objects all at once, of up to this many times its size.
 
 
 def spool_budget(config: Config) -> int:
-    """Half of the memory holds data for later; the rest serves the waves and the job's calls."""
-    return config.memory // 2
+    """Nearly half holds data for later. The rest serves the waves and the job's calls."""
+    return config.memory // 2 - min(config.memory // 6, _UNCOUNTED_BYTES)
 
 
 def call_budget(config: Config) -> int:

@@ -43,6 +43,7 @@ class Spool:
         """
         if len(buffer) <= _SMALL:
             return buffer.copy()
+        residency.trim()  # The buffer may lie on disk already.
         with self._lock:
             while self._freed:
                 self._room += self._freed.pop()

@@ -13,13 +13,14 @@ from netcdc.jobs.job import Setting
 from netcdc.jobs.reference import run_locally
 from netcdc.jobs.sources import Source, open_files
 
-SIZES = []  # For each round, the partition and IV lengths of each call of its map.
+SIZES = []  # For each round, the partition and IV lengths of each batch of its map.
 
 
 def _measured(map, data, context):
-    buffers = list(map(data, context))
-    SIZES[-1].append((context.partition, [len(as_bytes(buffer)) for buffer in buffers]))
-    return buffers
+    made = map(data, context)
+    for batch in [made] if isinstance(made, list | tuple) else made:
+        SIZES[-1].append((context.partition, [len(as_bytes(buffer)) for buffer in batch]))
+        yield batch
 
 
 @dataclass

@@ -26,8 +26,9 @@ def _map(text: str, context: Context) -> list[bytes]:
         stop = space.end() if space else len(text)
         counts.update(text[start:stop].split())
         start = stop
-    pack, functions = codec.packer(), context.setting.functions
-    return pages.scatter(counts, counts.values(), context.shared, functions, lambda *row: pack(row))
+    pack = codec.packer()
+    made = pages.scatter(counts, counts.values(), context.shared, lambda *row: [pack(row)])
+    return [b"".join(each) for each in made]
 
 
 def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[bytes]:

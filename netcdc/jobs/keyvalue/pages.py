@@ -6,6 +6,8 @@ pages in order of bucket, so a reduce merges its pieces lazily, one bucket at a 
 
 import heapq
 import struct
+from array import array
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -14,11 +16,13 @@ from typing import Any
 import numpy as np
 
 from netcdc.buffers import Bytes
+from netcdc.jobs import residency
 from netcdc.jobs.arrays import order_of_small
-from netcdc.jobs.job import SAMPLE_BYTES
-from netcdc.jobs.keyvalue import codec
+from netcdc.jobs.job import SAMPLE_BYTES, Setting
+from netcdc.jobs.keyvalue.keys import hashes
 
 Table = Sequence[int]  # The function of each bucket.
+Encoder = Callable[[list[Any], list[Any]], Iterable[bytes]]  # From keys and values to pages.
 
 OBJECT_GROWTH = 32  # Python objects can take this many times the room of their msgpack.
 
@@ -26,6 +30,8 @@ _HEADER = struct.Struct("<II")  # Bucket and length.
 _MOST_BUCKETS = 256  # For each function.
 _BUCKET_INPUT = 16 << 10  # Of a short sample, the bytes that earn each function another bucket.
 _BLOCK = 4 << 20
+# A batch of every file is under way at once, as IVs, as messages sent and as messages received.
+_COPIES_OF_A_BATCH = 3
 
 
 def even_table(functions: int, sample: str) -> Table:
@@ -35,14 +41,18 @@ def even_table(functions: int, sample: str) -> Table:
     """
     size = len(sample.encode())
     buckets = max(4 + size // _BUCKET_INPUT, _MOST_BUCKETS * size**3 // SAMPLE_BYTES**3)
-    return list(range(functions)) * min(buckets, _MOST_BUCKETS)
+    return array("I", range(functions)) * min(buckets, _MOST_BUCKETS)
 
 
-def balanced_table(table: Table, keys: Sequence[Any], weights: Sequence[int]) -> Table:
-    """A table as long as `table` that shares out the weight of these keys, heaviest first."""
-    buckets = (codec.hashes(keys) % np.uint64(len(table))).astype(np.intp)
-    # A bucket that the sample missed still counts, so that such buckets are spread too.
-    loads = np.bincount(buckets, weights, len(table)) + 1
+def balanced_table(
+    table: Table, keys: Sequence[Any], weights: Sequence[int], unseen: float
+) -> Table:
+    """A table as long as `table` that shares out the weight of these keys, heaviest first.
+
+    Every bucket also weighs `unseen`, so that those which the sample missed are spread too.
+    """
+    buckets = (hashes(keys)[0] % np.uint64(len(table))).astype(np.intp)
+    loads = np.bincount(buckets, weights, len(table)) + unseen
     functions = [(0.0, function) for function in sorted(set(table))]
     balanced = list(table)
     for bucket in np.argsort(-loads, kind="stable").tolist():
@@ -57,45 +67,64 @@ def page(bucket: int, contents: bytes | memoryview) -> bytes:
 
 def pages(buffer: Bytes) -> Iterator[tuple[int, memoryview]]:
     """Each page's bucket and contents."""
-    data, offset = buffer.data, 0
-    while offset < len(data):
-        bucket, length = _HEADER.unpack_from(data, offset)
+    offset = 0
+    while offset < len(buffer):
+        bucket, length = _HEADER.unpack_from(buffer.data, offset)
         offset += _HEADER.size + length
-        yield bucket, data[offset - length : offset]
+        residency.trim()
+        yield bucket, buffer.data[offset - length : offset]
 
 
 def scatter(
-    keys: Collection[Any],
-    values: Iterable[Any],
-    table: Table,
-    functions: int,
-    encode: Callable[[list[Any], list[Any]], bytes],
-) -> list[bytes]:
-    """A buffer for each function, of pages that `encode` makes from a bucket's keys and values.
+    keys: Collection[Any], values: Iterable[Any], table: Table, encode: Encoder, seed: int = 0
+) -> list[deque[bytes]]:
+    """For each function, the pages that `encode` makes from each bucket's keys and values.
 
-    The keys are distinct. They go in order of their hash, so the order in which they were
-    found does not matter.
+    The keys are frozen and distinct. They go in order of their hash, so the order in which they
+    were found does not matter.
     """
-    hashes = codec.hashes(list(keys))
-    buckets = hashes % np.uint64(len(table))
-    order = np.argsort(hashes)
+    shared, own = hashes(list(keys), seed)
+    buckets = shared % np.uint64(len(table))
+    order = np.argsort(own)
     order = order[order_of_small(buckets[order])]
     keys_in_order = np.fromiter(keys, object, len(keys))[order]
     values_in_order = np.fromiter(values, object, len(keys))[order]
     bounds = np.searchsorted(buckets[order], np.arange(len(table) + 1, dtype=np.uint64)).tolist()
-    buffers: list[list[bytes]] = [[] for _ in range(functions)]
+    made: list[deque[bytes]] = [deque() for _ in range(max(table) + 1)]
     for bucket, (start, stop) in enumerate(pairwise(bounds)):
         if start < stop:
-            contents = encode(
-                keys_in_order[start:stop].tolist(), values_in_order[start:stop].tolist()
-            )
-            buffers[table[bucket]].append(page(bucket, contents))
-    return [b"".join(buffer) for buffer in buffers]
+            some = keys_in_order[start:stop].tolist(), values_in_order[start:stop].tolist()
+            for contents in encode(*some):
+                made[table[bucket]].append(page(bucket, contents))
+    return made
+
+
+def batches(made: list[deque[bytes]], setting: Setting) -> Iterator[list[bytes]]:
+    """Empties each function's pages into one or more batches that are small enough to exchange.
+
+    Full batches are alike in every file, so that the terms of a coded sum have like lengths.
+    """
+    limit = max(1, setting.memory // (_COPIES_OF_A_BATCH * setting.files))
+    while sum(sum(map(len, waiting)) for waiting in made) > limit and sum(map(len, made)) > 1:
+        share, room, batch = limit / sum(map(bool, made)), limit, []
+        for waiting in made:
+            taken, size = [], 0
+            while waiting and size < min(share, room):
+                taken.append(waiting.popleft())
+                size += len(taken[-1])
+            batch.append(b"".join(taken))
+            room -= size
+        yield batch
+        if not any(made):
+            return
+    batch = [b"".join(waiting) for waiting in made]
+    made.clear()
+    yield batch
 
 
 def merge(pieces: Iterable[Bytes]) -> Iterator[tuple[int, list[memoryview]]]:
     """Each bucket with its pages, in the order of the pieces."""
-    merged = heapq.merge(*map(pages, pieces), key=itemgetter(0))
+    merged = heapq.merge(*[pages(piece) for piece in pieces if len(piece)], key=itemgetter(0))
     for bucket, found in groupby(merged, itemgetter(0)):
         yield bucket, [contents for _, contents in found]
 

@@ -1,62 +1,27 @@
-"""What the map and the reduce of a key/value job share: how the user's functions are called.
-
-Between rounds, a block is a run of pages of (keys, values, origins). An origin is the key that the
-reducer was called for; it finds that key's static value, which lies in a page of the same bucket.
-"""
+"""What the map and the reduce of a key/value job share: how the user's functions are called."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from types import GeneratorType
+from typing import Any, NamedTuple, TypeVar
 
-from netcdc.jobs.job import Context
-from netcdc.jobs.keyvalue import codec, pages
+from netcdc.jobs.keyvalue import codec
+from netcdc.jobs.keyvalue.context import StageContext
 
 Pairs = Callable[..., Iterable[tuple[Any, Any]] | None]
+T = TypeVar("T")
 
-BATCH = 4096  # Pairs or notes that wait as objects.
-STATIC = "by key"  # The name of the static buffer that holds the pages of static values.
+_WAITING_COST = 24  # Of a pair's places in the lists of a Yielded.
+
+# A worker keeps the functions of earlier stages, and so the classes of what they have yielded.
+_received: dict[tuple[int, str], object] = {}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200
 _brief.maxdict = _brief.maxlist = _brief.maxtuple = 12
-
-
-class StageContext:
-    """What a mapper, combiner or reducer gets for a parameter named `context`."""
-
-    def __init__(self, shared: Any, gather: Callable[[list[Any]], Any] | None = None) -> None:
-        self.shared = shared  # What the round before gathered.
-        self._gather = gather  # Only a reducer's context has one.
-        self._notes: list[Any] = []
-        self._statics: dict[Any, Any] = {}  # Of the current bucket.
-        self._key: Any = None
-        self._changed = False
-
-    @property
-    def static(self) -> Any:
-        """What a reducer last stored for this key, or None. It stays on the key's workers."""
-        return self._statics.get(self._key)
-
-    @static.setter
-    def static(self, value: Any) -> None:
-        if self._gather is None:
-            raise AttributeError("Only a reducer can set context.static.")
-        self._statics[self._key] = value
-        self._changed = True
-
-    def note(self, value: Any) -> None:
-        """Add `value` to what this round gathers."""
-        if self._gather is None:
-            raise AttributeError("Only a reducer can call context.note.")
-        self._notes.append(value)
-        if len(self._notes) >= BATCH:
-            self._notes = [self._gather(self._notes)]
-
-    def _open_bucket(self, statics: memoryview | bytes | None) -> None:
-        """Turn to the bucket with this page of static values."""
-        self._statics, self._changed = {} if statics is None else codec.decode(statics), False
 
 
 @dataclass(frozen=True)
@@ -66,14 +31,98 @@ class Call:
     function: Callable[..., Any]
     arguments: Mapping[str, Any]
     takes_context: bool
+    place: tuple[int, str]  # Its stage and its role.
 
-    def bind(self, context: StageContext) -> Callable[..., Any]:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _received[self.place] = self.function
+
+    @contextmanager
+    def bound(self, context: StageContext) -> Iterator[Callable[..., Any]]:
+        """The function, which may not change what its calls share.
+
+        Which calls would see the change depends on the workers, and a copy for each is too dear.
+        """
+        before = self._shared(context)
         arguments = {**self.arguments, "context": context} if self.takes_context else self.arguments
-        return partial(self.function, **arguments) if arguments else self.function
+        yield partial(self.function, **arguments) if arguments else self.function
+        after = self._shared(context)
+        for name, encoded in before.items():
+            if after.get(name) != encoded:
+                function = getattr(self.function, "__name__", "The function")
+                raise ValueError(f"{function} changed {name}, which its calls share. Use a copy.")
+
+    def _shared(self, context: StageContext) -> dict[str, bytes]:
+        shared = {f"its parameter {name}": value for name, value in self.arguments.items()}
+        if self.takes_context:
+            shared["context.shared"] = context.shared
+        encoded = {}
+        for name, value in shared.items():
+            with suppress(TypeError, ValueError):  # Such as a model, which may keep a cache.
+                encoded[name] = codec.encode(value)
+        return encoded
 
 
-def static_pages(context: Context) -> dict[int, memoryview]:
-    return dict(pages.pages(context.static[STATIC])) if STATIC in context.static else {}
+def as_pairs(result: Any) -> Any:
+    """What a function returned, if it is not a generator."""
+    if isinstance(result, Mapping):
+        raise TypeError("It returned a dict, and not (key, value) pairs. Return its .items().")
+    return () if result is None else result
+
+
+def as_pair(pair: Any) -> Any:
+    """What a function yielded, if it is not a tuple. These would unpack, but mean no pair."""
+    if isinstance(pair, str | bytes | bytearray | memoryview | Mapping | Set):
+        raise TypeError(
+            f"A {type(pair).__name__} is no (key, value) pair: {_brief.repr(pair)}. "
+            "Write `yield key, value`, or return a list of such pairs."
+        )
+    return pair
+
+
+class Yielded(NamedTuple):
+    """Frozen pairs, each with its origin: the key for which the function was called."""
+
+    keys: list[Any]
+    values: list[Any]
+    origins: list[Any]
+
+
+def call_for_each_key(
+    function: Pairs,
+    groups: Iterable[tuple[Any, Any]],
+    snapshot_key: Callable[[Any], tuple[Any, int]],
+    limit: int,
+) -> Iterator[Yielded]:
+    """What a combiner or reducer yields, in lots that cost about `limit`.
+
+    A word count spends much of its time here, so the commonest types are dealt with in line.
+    """
+    keys, values, origins = lot = Yielded([], [], [])
+    room, number_cost = limit, _WAITING_COST + codec.NUMBER_COST
+    for origin, group in groups:
+        try:
+            result = function(origin, group)
+            for pair in result if type(result) is GeneratorType else as_pairs(result):
+                key, value = pair if type(pair) is tuple else as_pair(pair)
+                if type(key) is str and type(value) is int and value < 1 << 29:
+                    room -= len(key) + number_cost
+                else:
+                    key, key_cost = snapshot_key(key)
+                    value, cost = codec.snapshot(value)
+                    room -= _WAITING_COST + key_cost + cost
+                keys.append(key)
+                values.append(value)
+                origins.append(origin)
+                if room < 0:
+                    yield lot
+                    keys, values, origins = lot = Yielded([], [], [])
+                    room = limit
+        except Exception as error:
+            blame(error, "Key", origin)
+            raise
+    if keys:
+        yield lot
 
 
 def blame(error: Exception, what: str, subject: Any) -> None:
@@ -84,8 +133,8 @@ def blame(error: Exception, what: str, subject: Any) -> None:
 
 
 def naming_the_key(
-    encode: Callable[[list[Any], list[Any]], bytes], keys: list[Any], values: list[Any]
-) -> bytes:
+    encode: Callable[[list[Any], list[Any]], T], keys: list[Any], values: list[Any]
+) -> T:
     """`encode(keys, values)`. If that fails, the error names the first key at fault."""
     try:
         return encode(keys, values)
@@ -94,6 +143,8 @@ def naming_the_key(
             try:
                 encode([key], [value])
             except (TypeError, ValueError) as error:
+                with suppress(UnicodeError):
+                    [key] = codec.thaw([key])
                 blame(error, "Key", key)
                 raise
         raise

@@ -1,7 +1,6 @@
 """Key/value jobs: chains of plain Python mappers and reducers, as the rounds of a block job."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -11,20 +10,13 @@ from netcdc.errors import InputError, JobError
 from netcdc.jobs import params
 from netcdc.jobs.formats import Format, Lines, Rows
 from netcdc.jobs.job import Job, Round, Rounds, Setting
-from netcdc.jobs.keyvalue import codec, pages
-from netcdc.jobs.keyvalue.mappers import (
-    Groups,
-    collecting_seldom,
-    map_block,
-    map_records,
-    records_of,
-)
-from netcdc.jobs.keyvalue.pairs import Call, Pairs, StageContext
-from netcdc.jobs.keyvalue.reducers import reduce_pieces, write_lines
+from netcdc.jobs.keyvalue import codec, output, pages, sampling
+from netcdc.jobs.keyvalue.context import StageContext
+from netcdc.jobs.keyvalue.mappers import map_block
+from netcdc.jobs.keyvalue.pairs import Call, Pairs
+from netcdc.jobs.keyvalue.reducers import Reduce, write_lines
 
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
-# The mapper runs on the sample before any worker starts. These many pairs balance to about 1%.
-_PAIRS_PER_FUNCTION = 10_000
 
 
 @dataclass(frozen=True)
@@ -96,24 +88,23 @@ def _wanted(stage: Stage, first: bool) -> dict[str, dict[str, inspect.Parameter]
     }
 
 
-def _calls(stage: Stage, first: bool, setting: Setting) -> dict[str, Call]:
+def _calls(stage: Stage, number: int, setting: Setting) -> dict[str, Call]:
     calls = {}
-    for role, wanted in _wanted(stage, first).items():
+    for role, wanted in _wanted(stage, number == 0).items():
         takes_context = wanted.pop("context", None) is not None
         arguments = params.arguments(wanted, setting.params)
-        calls[role] = Call(getattr(stage, role), arguments, takes_context)
+        calls[role] = Call(getattr(stage, role), arguments, takes_context, (number, role))
     return calls
 
 
 def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) -> Rounds:
-    calls = [_calls(stage, number == 0, setting) for number, stage in enumerate(stages)]
+    calls = [_calls(stage, number, setting) for number, stage in enumerate(stages)]
     if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
         raise InputError("This job repeats a stage. Say how many times with --rounds.")
     even = pages.even_table(setting.functions, str(sample))
     table = even
     if not stages[0].combiner:
-        with collecting_seldom(setting.memory):
-            table = _balance(even, calls[0]["mapper"], sample, setting.functions)
+        table = sampling.balanced_table(even, calls[0]["mapper"], sample, setting)
     gathered = codec.encode(None)
     for number, (stage, call) in enumerate(zip(stages, calls, strict=True), 1):
         final = number == len(stages)
@@ -122,19 +113,19 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
             last = final and time == times
             notes = yield Round(
                 partial(map_block, call["mapper"], call.get("combiner")),
-                partial(reduce_pieces, call["reducer"], stage.gather, last),
+                Reduce(call["reducer"], stage.gather, final, last),
                 shared=(table, gathered),
                 name=getattr(stage.reducer, "__name__", ""),
                 finish=write_lines if final and not last else None,
                 last=last,
             )
-            values = [codec.decode(value) for value, _ in notes if value is not None]
-            value = stage.gather(values) if values else None
-            gathered = codec.encode(value)
+            noted, has_static, shapes = zip(*notes, strict=True)
+            values = [codec.decode(value) for value in noted if value is not None]
+            gathered = codec.encode(stage.gather(values) if values else None)
             # Keys must return to their static values. Without any, the input's skew is past.
-            if not any(has_static for _, has_static in notes):
+            if not any(has_static):
                 table = even
-            if stage.until and call["until"].bind(StageContext(value))(value):
+            if stage.until and _has_converged(call["until"], gathered):
                 break
         else:
             if stage.until and setting.rounds is None:
@@ -142,23 +133,9 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
                     f"Stage {number} did not converge in {MAX_ROUNDS} rounds. "
                     "Check its `until`, or set another limit with --rounds."
                 )
+    output.check_shapes(shape for each in shapes for shape in each)
 
 
-def _balance(
-    table: pages.Table, mapper: Call, sample: str | list[Any], functions: int
-) -> pages.Table:
-    """A table that evens out the bytes which the mapper makes of the sample."""
-    records = records_of(sample)
-    function = mapper.bind(StageContext(None))
-    groups: Groups = defaultdict(list)
-    try:
-        # In strides, so that stopping early still covers the whole sample.
-        for start in range(16):
-            map_records(function, records[start::16], groups)
-            if sum(map(len, groups.values())) > _PAIRS_PER_FUNCTION * functions:
-                break
-        pack = codec.packer()
-        weights = [len(pack(codec.plain([key, *values]))) for key, values in groups.items()]
-        return pages.balanced_table(table, list(groups), weights)
-    except (Exception, SystemExit):
-        return table  # A worker will meet the same fault, and report it with its name.
+def _has_converged(until: Call, gathered: bytes) -> bool:
+    with until.bound(StageContext(codec.decode(gathered))) as test:
+        return bool(test(codec.decode(gathered)))
