@@ -1,16 +1,18 @@
 """A user's own scheme: a function in a Python file, named as FILE.py:FUNCTION."""
 
 import os
-import runpy
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 from netcdc.config import python_file
+from netcdc.documents import read_text
 from netcdc.errors import InputError, NoSuchScheme, unknown
 from netcdc.plans.files import from_document, to_document
 from netcdc.plans.plan import Plan
+from netcdc.usercode.script import Script
 
 
 def is_custom(name: str) -> bool:
@@ -25,8 +27,9 @@ def build_custom(name: str, workers: int, r: int, s: int) -> Plan:
     path = os.path.abspath(os.path.expanduser(written))
     if not os.path.isfile(path):
         raise InputError(f"Cannot read the scheme {written}: there is no such file.")
+    source = read_text(Path(path), "scheme")
     with _running(name, path):
-        defined = runpy.run_path(path, run_name="netcdc_scheme")
+        defined = Script(Path(path)).run(source, "netcdc_scheme")
     if not callable(defined.get(function)):
         names = [key for key, value in defined.items() if callable(value)]
         raise unknown(f"function in {written}:", function, names or ["none are defined"])
@@ -48,8 +51,7 @@ def build_custom(name: str, workers: int, r: int, s: int) -> Plan:
 
 @contextmanager
 def _running(name: str, path: str) -> Iterator[None]:
-    """Run the user's code as a script would run, but keep its prints out of our results."""
-    sys.path.insert(0, folder := os.path.dirname(path))
+    """Keep the prints of the user's code out of our results, and show where it failed."""
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -61,5 +63,3 @@ def _running(name: str, path: str) -> Iterator[None]:
             frames = frames.tb_next
         trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
         raise InputError(f"The scheme {name}, called with K, r and s, failed:\n{trace}") from None
-    finally:
-        sys.path.remove(folder)

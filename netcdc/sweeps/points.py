@@ -39,7 +39,8 @@ class Point:
 
     def check_files(self) -> None:
         """The key speaks of the files as they were when it was made."""
-        now = _stamps(Config.from_options(self.options))
+        now = {path: _stamp(path) for path in self.stamps}
+        now |= _stamps(Config.from_options(self.options))
         if changed := now.items() ^ self.stamps.items():
             path = min(path for path, _ in changed)
             raise RunError(f"{path} changed during the sweep. Run the sweep again.")
@@ -58,7 +59,8 @@ def check_points(every: list[Options], progress: Callable[[Progress], None]) -> 
         label = label or as_text(options["job"])
         try:
             request = api.prepare(options["job"], options)
-            stamps = _stamps(request.config)
+            code = {file for file, _ in request.job.listing.values()}
+            stamps = _stamps(request.config) | {file: _stamp(file) for file in code}
             _check(request, opened)
             point = Point(options, label, _key(request, file_digest), stamps=stamps)
         except NoSuchScheme as error:

@@ -16,8 +16,10 @@ import pytest
 
 import netcdc
 from jobs.running import run
-from netcdc.errors import JobError
+from netcdc.errors import JobError, RunError
 from netcdc.jobs.catalog import find_job
+from netcdc.schemes.custom import build_custom
+from netcdc.sweeps.points import check_points
 from references import read_pairs
 
 REDUCER = "\ndef reducer(key, values):\n    yield key, values[0]\n"
@@ -301,3 +303,20 @@ print(*dict(netcdc.run("job.py", input="in", workers=2).pairs())["x"])
 """
     file, median = python("-c", script, cwd=tmp_path).decode().split()
     assert (Path(file).parts[-3], median) == ("target", "2")
+
+
+def test_a_scheme_file_gets_its_own_helper(tmp_path):
+    scheme = "from netcdc.schemes import build_plan\nimport helpers\ndef build(workers, r, s):\n"
+    scheme += "    return build_plan(workers=helpers.WORKERS)"
+    for workers in (2, 3):
+        write(tmp_path, {"scheme.py": scheme, "helpers.py": f"WORKERS = {workers}"})
+        assert build_custom(f"{tmp_path}/scheme.py:build", workers, 1, 1).workers == workers
+
+
+def test_a_sweep_notices_a_helper_that_is_edited_meanwhile(tmp_path):
+    options = {"job": str(tagged(tmp_path, "a")), "input": str(tmp_path / "in"), "workers": 2}
+    [point] = check_points([options], lambda progress: None)
+    point.check_files()
+    tagged(tmp_path, "longer")
+    with pytest.raises(RunError, match=r"helpers\.py changed"):
+        point.check_files()
