@@ -12,6 +12,7 @@ from typing import Any
 from netcdc import __version__, api
 from netcdc.config import Config
 from netcdc.errors import InputError, NetcdcError
+from netcdc.lab.docker import prepare_image
 from netcdc.report import Report, write_report
 from netcdc.runtime.progress import Progress
 from netcdc.schemes import NoSuchScheme
@@ -124,6 +125,9 @@ def _run_pending(
 def _measure(point: Point, timeout: float | None) -> Report:
     point.check_files()
     if timeout:
+        config = Config.from_options(point.options)
+        if config.lab == "docker":  # Building an image is no part of the run, nor of its limit.
+            prepare_image(config.image)
         report = run_limited(point.options, timeout)
     else:
         report = api.run(fetch=False, **point.options).report

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from netcdc import InputError, NoSuchScheme
+from netcdc import InputError, NoSuchScheme, RunError
 from netcdc.sweeps import limited, runner, sweep
 from netcdc.sweeps.folder import claimed
 from netcdc.sweeps.grid import read_grid
@@ -158,6 +158,19 @@ def test_a_run_that_hangs_is_stopped(tmp_path, monkeypatch, hang, grace, state):
     config = written(tmp_path, "job: job.py\ninput: in.txt\nworkers: 2\ntimeout: 1h")
     [row] = sweep(config, tmp_path / "out", timeout="1s").having("failed")
     assert row["message"].startswith("Stopped after 1 s") and state in row["message"]
+
+
+def test_an_image_is_built_before_the_time_limit_begins(tmp_path, monkeypatch):
+    steps = []
+
+    def run_limited(options, timeout):
+        steps.append("run")
+        raise RunError("Far enough.")
+
+    monkeypatch.setattr(runner, "prepare_image", lambda image: steps.append("image"))
+    monkeypatch.setattr(runner, "run_limited", run_limited)
+    sweep(SMALL | {"grid": {"lab": ["docker", "netns"]}}, tmp_path, timeout="1s")
+    assert steps == ["image", "run", "run"]
 
 
 def test_a_time_limit_or_an_upgrade_repeats_no_finished_run(tmp_path, monkeypatch, caplog):
