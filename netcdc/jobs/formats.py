@@ -1,10 +1,12 @@
 """The kinds of input that a job can read, and what its first map gets from each."""
 
+import io
 import json
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,16 +19,21 @@ from netcdc.jobs.rows import rows_as_json
 BAND_HEADER = struct.Struct("<4q16s")
 
 
+def lines_of(pieces: Iterable[str]) -> Iterator[str]:
+    """Each line with its own end. `str.splitlines` would cut at other characters too."""
+    return chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces)
+
+
 class Format(ABC):
     @abstractmethod
     def parse(self, data: Bytes) -> Any:
         """What the first map gets for a slice."""
 
-    def convert(self, path: str, lines: Iterator[str]) -> Iterator[str] | None:
+    def convert(self, path: str, pieces: Iterator[str]) -> Iterator[str] | None:
         """The text that travels for one text file, or None if its lines travel as they are.
 
-        `lines` keep their own ends: LF, CRLF, CR, or none on the last. Each piece of the result is
-        whole lines that end in LF. Bad content is an InputError that names `path`.
+        Each of the `pieces` is whole lines with their own ends: LF, CRLF, CR, or none on the file's
+        last. Those of the result all end in LF. Bad content is an InputError that names `path`.
         """
         return None
 
@@ -51,8 +58,8 @@ class Rows(Format):
     # Whether a field may be in quotes. By default it may, but between tabs not across lines.
     quoting: bool | None = None
 
-    def convert(self, path: str, lines: Iterator[str]) -> Iterator[str]:
-        return rows_as_json(path, lines, self.header, self.delimiter, self.quoting)
+    def convert(self, path: str, pieces: Iterator[str]) -> Iterator[str]:
+        return rows_as_json(path, lines_of(pieces), self.header, self.delimiter, self.quoting)
 
     def parse(self, data: Bytes) -> list[Any]:
         rows: list[Any] = json.loads(b"[%b]" % data[:-1].tobytes().replace(b"\n", b","))

@@ -8,6 +8,8 @@ import pytest
 import references
 from jobs.running import run
 from netcdc.errors import InputError
+from netcdc.jobs.builtin.edges import Edges
+from netcdc.jobs.sources import open_files, stored
 
 EDGES = [("1", "2"), ("2", "3"), ("3", "1"), ("1", "3"), ("3", "4")]
 NAMED = [("ann", "bob"), ("bob", "cy"), ("cy", "ann"), ("ann", "cy"), ("cy", "di")]
@@ -176,3 +178,15 @@ def test_ignored_weights_are_mentioned(tmp_path, caplog):
 def test_a_refusal_names_the_file_and_the_line(tmp_path, text, line, cause):
     with pytest.raises(InputError, match=f"Line {line} of .*graph.*{cause}"):
         run("pagerank", saved(tmp_path, text))
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 100])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_edges_and_line_numbers_do_not_depend_on_the_pieces(tmp_path, monkeypatch, chunk, end):
+    monkeypatch.setattr(stored, "CHUNK", chunk)
+    edges = [f"{node} {node + 1}" for node in range(300)]
+    text = end.join(["# A chain", "", "source target", *edges])
+    source = open_files(Edges(), [str(saved(tmp_path, text))])
+    assert source.read(0, 1).tobytes().decode().splitlines() == edges
+    with pytest.raises(InputError, match=r"Line 304 of .*, 'alone', is no edge"):
+        open_files(Edges(), [str(saved(tmp_path, f"{text}{end}alone{end}1 2"))])

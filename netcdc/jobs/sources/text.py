@@ -50,8 +50,7 @@ class TextFiles(StoredFiles):
     def _to_copy(self, state: FileState, file: IO[bytes]) -> Iterator[bytes]:
         text = decode(state.path, chunks_of(file), self._reading.encoding, final=not state.growing)
         pieces = self._finished(state, in_whole_lines(text))
-        lines = chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces)
-        converted = self._format.convert(state.path, lines)
+        converted = self._format.convert(state.path, pieces)
         try:
             yield from map(str.encode, map(_ended, pieces) if converted is None else converted)
         except UnfinishedRow:

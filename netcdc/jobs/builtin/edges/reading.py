@@ -1,4 +1,4 @@
-"""Turns one file's text into lines of two names, a batch of lines at a time."""
+"""Turns one file's text into lines of two names, a piece of many lines at a time."""
 
 import csv
 import logging
@@ -26,7 +26,7 @@ from netcdc.jobs.builtin.edges.layout import (
     split,
 )
 from netcdc.jobs.builtin.names import Indices, Names
-from netcdc.jobs.formats import Lines
+from netcdc.jobs.formats import Lines, lines_of
 
 Marks = NDArray[np.bool_]
 
@@ -35,7 +35,7 @@ SPACE_IN_NAME = "\x1f"
 NOTHING = "\x1e"  # An empty field, or the target of a node that has no edge.
 
 _FIRST_LINES = 200  # Of data, from which the layout is worked out.
-_BATCH = 1 << 14  # Lines.
+_NODES_AT_ONCE = 1 << 14
 _RARE_SPACES = "\v\f\x1c\x1d\x1e\x1f"
 _RARE_SPACE = re.compile(r"[^\S \t\n]")
 _ATTRIBUTES = re.compile(r"[ \t]\{(?:'.*)?\}[ \t]*$", re.M)  # As networkx writes them.
@@ -52,13 +52,12 @@ log = logging.getLogger("netcdc")
 class Edges(Lines):
     """An edge list. A slice is text with a source and a target on each line that is not blank."""
 
-    def convert(self, path: str, lines: Iterator[str]) -> Iterator[str]:
+    def convert(self, path: str, pieces: Iterator[str]) -> Iterator[str]:
         if _describes_another(Path(path)):
             return
-        layout, lines = _layout(path, lines)
+        layout, pieces = _layout(path, pieces)
         reader = _Reader(path, layout)
-        while batch := list(islice(lines, _BATCH)):
-            yield reader.edges(batch)
+        yield from map(reader.edges, filter(None, pieces))
         yield from reader.finish()
 
 
@@ -72,11 +71,18 @@ def _describes_another(path: Path) -> bool:
     return notes is not None and path.with_name(f"out.{notes[1]}").exists()
 
 
-def _layout(path: str, lines: Iterator[str]) -> tuple[Layout, Iterator[str]]:
-    """The file's layout, and its lines from the first edge on."""
-    taken, comments, data = [], [], []
-    for number, text in enumerate(lines, 1):
-        taken.append(text)
+def _layout(path: str, pieces: Iterator[str]) -> tuple[Layout, Iterator[str]]:
+    """The file's layout, and its text from the first edge on."""
+    taken: list[str] = []
+
+    def take() -> Iterator[str]:
+        for piece in pieces:
+            taken.append(piece)
+            yield piece
+
+    lengths, comments, data = [], [], []
+    for number, text in enumerate(lines_of(take()), 1):
+        lengths.append(len(text))
         if COMMENT_LINE.match(text):
             comments.append(Line(number, text.strip()))
         elif re.search(r"[^\s,;]", text):
@@ -87,8 +93,14 @@ def _layout(path: str, lines: Iterator[str]) -> tuple[Layout, Iterator[str]]:
     layout = declared_layout(path, on_top, data) or headers.found_layout(path, on_top, data)
     layout.both_ways |= is_undirected([line for line in comments if line.number <= layout.above])
     if not data:
-        layout.above = len(taken)
-    return layout, chain(taken[layout.above :], lines)
+        layout.above = len(lengths)
+    return layout, _after(sum(lengths[: layout.above]), chain(taken, pieces))
+
+
+def _after(characters: int, pieces: Iterator[str]) -> Iterator[str]:
+    for piece in pieces:
+        yield piece[characters:]
+        characters = max(0, characters - len(piece))
 
 
 class _Reader:
@@ -96,18 +108,20 @@ class _Reader:
 
     def __init__(self, path: str, layout: Layout) -> None:
         self._path, self._layout = path, layout
-        self._batch: list[str] = []
-        self._before = layout.above  # Lines before the batch.
+        self._piece = ""
+        self._before = layout.above  # Lines before the piece.
+        self._lines = 0  # In the piece.
         self._entries = 0
         self._has_edge = np.zeros((layout.nodes or 0) + 1, bool)
         self._has_more_columns = False
 
-    def edges(self, batch: list[str]) -> str:
-        self._before += len(self._batch)
-        self._batch = batch
+    def edges(self, piece: str) -> str:
+        self._before += self._lines
+        self._piece = piece
         layout = self._layout
-        text = self._spaced(self._bare("".join(batch)))
+        text = self._spaced(self._bare(piece))
         data = text.encode()
+        self._lines = int(np.count_nonzero(as_bytes(data) == ord("\n")))
         if self._are_plain_pairs(data):
             return text
         ends = self._ends(data)
@@ -126,12 +140,13 @@ class _Reader:
                 f"Line {self._layout.above} of {self._path} declares {self._layout.entries:,} "
                 f"entries, but {self._entries:,} follow. Check that the file is whole."
             )
-        for start in range(1, len(self._has_edge), _BATCH):
-            lone = start + np.flatnonzero(~self._has_edge[start : start + _BATCH])
+        for start in range(1, len(self._has_edge), _NODES_AT_ONCE):
+            lone = start + np.flatnonzero(~self._has_edge[start : start + _NODES_AT_ONCE])
             yield "".join(map(f"{{}} {NOTHING}\n".format, lone.tolist()))
 
     def _refusal(self, index: int, reason: str) -> InputError:
-        return refusal(self._path, Line(self._before + index + 1, self._batch[index]), reason)
+        text = next(islice(lines_of([self._piece]), index, None))
+        return refusal(self._path, Line(self._before + index + 1, text), reason)
 
     def _bare(self, text: str) -> str:
         """The text with plain spaces and line ends, and without its comments."""
@@ -185,7 +200,7 @@ class _Reader:
         if layout.columns != 2 or layout.source or layout.both_ways:
             return False
         gaps = data.translate(_TAB_TO_SPACE, _DIGITS if layout.numbered else _ALL_BUT_SPACES)
-        return gaps == b" \n" * len(self._batch) and not _has_empty_field(data)
+        return gaps == b" \n" * self._lines and not _has_empty_field(data)
 
     def _ends(self, data: bytes) -> Names:
         """The source and the target of each edge, in turn."""
