@@ -12,7 +12,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 from posixpath import basename
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +21,8 @@ import msgpack
 from netcdc.errors import InputError
 
 HEAD_BYTES = 4096
+# Heads only rule out pairs of files. Where these bits agree by chance, full digests decide.
+_HEAD_BITS_SENT = 0xFFFF
 
 
 class Listed(NamedTuple):
@@ -36,12 +38,15 @@ class Listed(NamedTuple):
 
 
 def pack_listing(listing: Sequence[Listed]) -> bytes:
-    """Paths and identities are much alike, so this is a fraction of their size."""
-    return zlib.compress(msgpack.packb(listing), 1)
+    """By column, where neighbours are much alike and compress to a fraction of their size."""
+    columns = {name: [getattr(file, name) for file in listing] for name in Listed._fields}
+    columns["head"] = [head & _HEAD_BITS_SENT for head in columns["head"]]
+    return zlib.compress(msgpack.packb(list(columns.values())), 2)
 
 
 def unpack_listing(packed: bytes) -> list[Listed]:
-    return [Listed(*fields) for fields in msgpack.unpackb(zlib.decompress(packed))]
+    columns = msgpack.unpackb(zlib.decompress(packed), use_list=False)
+    return list(map(Listed._make, zip(*columns, strict=True)))
 
 
 class Copy(NamedTuple):
@@ -86,7 +91,7 @@ Digests = Mapping[tuple[Copy, int], str]  # Of that many bytes at the beginning 
 
 def digests_needed(listings: Listings, duplicates: str | None) -> dict[Copy, list[int]]:
     """The copies that could be duplicates, each with the lengths at which to digest it."""
-    if duplicates == "distinct":
+    if duplicates == "distinct" or _one_sees_all(listings):
         return {}
     files, needed = _join_identical(listings), defaultdict(set)
     for namesakes in _namesakes(files, listings):
@@ -103,9 +108,15 @@ def digests_needed(listings: Listings, duplicates: str | None) -> dict[Copy, lis
 
 def settle(listings: Listings, digests: Digests, duplicates: str | None) -> Account:
     files = _join_identical(listings)
-    if duplicates != "distinct":
+    if duplicates != "distinct" and not _one_sees_all(listings):
         files = _join_replicas(files, listings, digests, duplicates == "replicas")
     return Account(tuple(files))
+
+
+def _one_sees_all(listings: Listings) -> bool:
+    """Then no two files are apart, and none can be a duplicate."""
+    seen = {file.identities[0] for file in max(listings, key=len)}
+    return all(file.identities[0] in seen for listing in listings for file in listing)
 
 
 def _join_identical(listings: Listings) -> list[File]:
@@ -117,21 +128,24 @@ def _join_identical(listings: Listings) -> list[File]:
             identity = above
         return identity
 
-    seen = {Copy(w, n): file for w, files in enumerate(listings) for n, file in enumerate(files)}
-    for file in seen.values():
-        for identity in file.identities:
+    for file in chain.from_iterable(listings):
+        for identity in file.identities[1:]:
             leaders[leader(identity)] = leader(file.identities[0])
-    files = []
-    for copies in _grouped(seen, lambda copy: leader(seen[copy].identities[0])).values():
-        first = seen[copies[0]]
-        if first.length is None:  # Two readers of a pipe would cut each other's records.
-            files.append(File(first.path, None, False, (copies[0],)))
-            continue
-        lengths = {seen[copy].length or 0 for copy in copies}
-        growing = len(lengths) > 1 or any(seen[copy].growing for copy in copies)
-        one_each = tuple(Copy(*pair) for pair in dict(copies).items())
-        files.append(File(first.path, min(lengths), growing, one_each))
-    return files
+    linked = defaultdict(list)
+    for worker, listing in enumerate(listings):
+        for position, file in enumerate(listing):
+            linked[leader(file.identities[0])].append(Copy(worker, position))
+    return [_one_file(copies, listings) for copies in linked.values()]
+
+
+def _one_file(copies: list[Copy], listings: Listings) -> File:
+    seen = [listings[worker][position] for worker, position in copies]
+    if seen[0].length is None:  # Two readers of a pipe would cut each other's records.
+        return File(seen[0].path, None, False, (copies[0],))
+    lengths = {file.length or 0 for file in seen}
+    growing = len(lengths) > 1 or any(file.growing for file in seen)
+    one_each = {copy.worker: copy for copy in copies}
+    return File(seen[0].path, min(lengths), growing, tuple(one_each.values()))
 
 
 def _join_replicas(

@@ -2,8 +2,8 @@
 
 import glob
 import os
+import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import NamedTuple
@@ -40,8 +40,8 @@ def match_files(patterns: Sequence[str]) -> tuple[list[Match], list[int]]:
             paths = list(filter(os.path.isdir, paths))
         if not paths:
             unmatched.append(index)
-        for path in _walk(paths, seen):
-            if not os.path.isdir(path):
+        for path, is_folder in _walk(paths, seen):
+            if not is_folder:
                 name = path.removeprefix(root).lstrip("/") or os.path.basename(path)
                 matches.append(Match(path, index, name))
     return matches, unmatched
@@ -52,13 +52,21 @@ def inode(path: str | os.PathLike[str]) -> Inode:
     return status.st_dev, status.st_ino
 
 
-@contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """Turns a failure to read `path` into an InputError."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot read the input {path}: {error.strerror}.") from None
+class blaming:
+    """Turns a failure to read `path` into an InputError.
+
+    It is entered several times a file, and a generator would cost as much as the system calls.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot read the input {self._path}: {error.strerror}.") from None
 
 
 def _split(pattern: str) -> tuple[str, Sequence[str]]:
@@ -81,7 +89,8 @@ def _expand(root: str, parts: Sequence[str]) -> Iterator[str]:
         return
     part, rest = parts[0], parts[1:]
     if part == "**":
-        found = [root, *_walk(_children(root), {inode(root or os.curdir)}, files=not rest)]
+        below = _walk(_children(root), {inode(root or os.curdir)}, files=not rest)
+        found = [root, *(path for path, _ in below)]
     elif glob.has_magic(part):
         found = _children(root, part)
     else:
@@ -90,17 +99,18 @@ def _expand(root: str, parts: Sequence[str]) -> Iterator[str]:
         yield from _expand(path, rest)
 
 
-def _walk(paths: Iterable[str], seen: set[Inode], files: bool = True) -> Iterator[str]:
-    """These paths and all below them, but for those `seen`. Links may form a loop."""
-    for path in paths:
-        is_folder = os.path.isdir(path)
-        if not (is_folder or files):
-            continue
+def _walk(paths: Iterable[str], seen: set[Inode], files: bool = True) -> Iterator[tuple[str, bool]]:
+    """These paths and all below them, each with whether it is a folder.
+
+    Those `seen` are left out, as links may form a loop.
+    """
+    for path in paths if files else filter(os.path.isdir, paths):
         with blaming(path):
-            identity = inode(path)
+            status = os.stat(path)
+        identity, is_folder = (status.st_dev, status.st_ino), stat.S_ISDIR(status.st_mode)
         if identity not in seen:
             seen.add(identity)
-            yield path
+            yield path, is_folder
             if is_folder:
                 yield from _walk(_children(path), seen, files)
 

@@ -1,5 +1,6 @@
 """Settling the workers' listings into one account, with made-up hosts and no files."""
 
+import zlib
 from collections import Counter
 
 import pytest
@@ -8,7 +9,14 @@ from hypothesis import strategies as st
 
 from netcdc.errors import InputError
 from netcdc.jobs import mounts
-from netcdc.jobs.account import HEAD_BYTES, Listed, digests_needed, settle
+from netcdc.jobs.account import (
+    HEAD_BYTES,
+    Listed,
+    digests_needed,
+    pack_listing,
+    settle,
+    unpack_listing,
+)
 
 
 def account(hosts, duplicates=None, hashed=None):
@@ -19,10 +27,11 @@ def account(hosts, duplicates=None, hashed=None):
         contents.append([])
         for name, file in files.items():
             content, *identities = file if isinstance(file, tuple) else (file, f"{worker} {name}")
-            head = content[:HEAD_BYTES]
+            head = zlib.crc32(content[:HEAD_BYTES].encode())
             listed = Listed(f"/{worker}/{name}", 0, name, len(content), False, head, identities)
             listings[-1].append(listed)
             contents[-1].append(content)
+    listings = [unpack_listing(pack_listing(listing)) for listing in listings]
     digests = {
         (copy, length): contents[copy.worker][copy.position][:length]
         for copy, lengths in digests_needed(listings, duplicates).items()
@@ -35,6 +44,12 @@ def account(hosts, duplicates=None, hashed=None):
 
 def who_has_what(*arguments):
     return [(file.path, file.length, file.workers) for file in account(*arguments).files]
+
+
+def test_heads_that_agree_by_chance_join_no_files(monkeypatch):
+    monkeypatch.setattr("netcdc.jobs.account._HEAD_BITS_SENT", 0)
+    hosts = [{"part": letter * 2 * HEAD_BYTES} for letter in "ab"]
+    assert [len(account(hosts, duplicates).files) for duplicates in (None, "replicas")] == [2, 2]
 
 
 def test_sameness_is_settled_for_each_file():

@@ -298,8 +298,9 @@ def test_a_change_after_opening_gives_the_old_content_or_an_error(
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_between_the_look_and_the_opening(tmp_path, either_way, change):
-    (path := tmp_path / "t").write_bytes(old := b"old 0000\n" * 3000)
+@pytest.mark.parametrize("count", [30, 3000])  # Within the file's head, and beyond.
+def test_a_change_between_the_look_and_the_opening(tmp_path, either_way, change, count):
+    (path := tmp_path / "t").write_bytes(old := b"old 0000\n" * count)
     states, changed = look([str(path)], Lines()), path.stat().st_ctime_ns
     wait_for(lambda: time.time_ns() > changed + 20_000_000)  # File times have coarse ticks.
     change(path)

@@ -15,6 +15,9 @@ _COMPRESSIONS = {
     "xz": ("xz", rb"\xfd7zXZ\x00"),
     "zst": ("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # A frame, or one to skip.
 }
+_COMPRESSED_CONTENT = re.compile(
+    b"|".join(b"(?P<%b>%b)" % (name.encode(), mark) for name, (_, mark) in _COMPRESSIONS.items())
+)
 _UNREAD_COMPRESSIONS = (".br", ".deflate", ".lz4", ".lzma", ".lzo", ".lzo_deflate", ".snappy")
 _ARCHIVE_NAME = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst|zip|7z|rar)$")
 _ARCHIVE_CONTENT = re.compile(rb"PK\x03\x04.\x00|.{257}ustar(\x0000|  \x00)", re.DOTALL)
@@ -30,10 +33,11 @@ def compression_of(path: str, file: io.BufferedReader, any_bytes: bool) -> str |
             f"The input {path} is compressed with {name.rpartition('.')[2]}, which netcdc does not "
             "read. Decompress it, or have it written with gzip, bzip2, xz or zstd."
         )
-    for ending, (_, beginning) in _COMPRESSIONS.items():
-        if name.endswith(f".{ending}") if any_bytes else re.match(beginning, head):
-            return ending
-    if not any_bytes and _ARCHIVE_CONTENT.match(head):
+    if any_bytes:
+        return next((ending for ending in _COMPRESSIONS if name.endswith(f".{ending}")), None)
+    if found := _COMPRESSED_CONTENT.match(head):
+        return found.lastgroup
+    if _ARCHIVE_CONTENT.match(head):
         raise _archive(path)
     return None
 

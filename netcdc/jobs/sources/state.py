@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,16 +74,16 @@ def _glance(path: str, format: Format | None) -> tuple[FileState, bool]:
     """The file's state, and whether it surely ends with a whole record."""
     with blaming(path):
         status = os.stat(path)
-        stream = FileState(path, (status.st_dev, status.st_ino))
+        inode = status.st_dev, status.st_ino
         if not stat.S_ISREG(status.st_mode):
-            return stream, True
+            return FileState(path, inode), True
         with open(path, "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             size = status.st_size
             if not size and file.read(1) and not os.fstat(file.fileno()).st_size:
-                return stream, True  # As in /proc, where a file has content but no length.
+                return FileState(path, inode), True  # As in /proc: content, but no length.
             head, tail = _edges(file.fileno(), size)
-    state = FileState(path, stream.inode, size, False, _stamp(status), _digests(head, tail))
+    state = FileState(path, inode, size, False, _stamp(status), _digests(head, tail))
     if isinstance(format, Records):
         return state, size % format.size == 0
     return state, format is None or isinstance(format, Array) or not tail or tail.endswith(b"\n")
@@ -108,10 +108,24 @@ def opened(state: FileState) -> Iterator[io.BufferedReader]:
         _require_unchanged(state, file.fileno())
 
 
+def streamed(state: FileState) -> AbstractContextManager[io.BufferedReader]:
+    """Like `opened`, but perhaps with no descriptor, which is cheaper for a short file.
+
+    The digest of such a file's head covers all of it, so one read proves it unchanged.
+    """
+    size = state.stamp[0]
+    if state.length is None or size > HEAD_BYTES:
+        return opened(state)
+    content = state.read(0, size)
+    if len(content) != size or xxhash.xxh3_64_intdigest(content) != state.edges[0]:
+        raise changed(state.path)
+    return io.BufferedReader(io.BytesIO(content[: state.length]))
+
+
 def digest_beginnings(state: FileState, lengths: Sequence[int]) -> list[str]:
     """A digest of the file's first bytes for each of the ascending `lengths`."""
     digests, running, done = [], xxhash.xxh3_128(), 0
-    with opened(state) as file:
+    with streamed(state) as file:
         for length in lengths:
             for start in range(done, length, CHUNK):
                 running.update(file.read(min(CHUNK, length - start)))

@@ -5,7 +5,7 @@ import os
 import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
@@ -16,7 +16,7 @@ from netcdc.errors import RunError
 from netcdc.jobs.sources.blocks import INDEX_BYTES_PER_BLOCK, Blocks
 from netcdc.jobs.sources.compression import compression_of, decompressed
 from netcdc.jobs.sources.source import Source
-from netcdc.jobs.sources.state import CHUNK, FileState, changed, opened
+from netcdc.jobs.sources.state import CHUNK, FileState, changed, opened, streamed
 
 # Smaller files are copied together, which costs less than visiting each for every slice.
 SMALL_FILE = 256 << 10
@@ -68,7 +68,7 @@ class StoredFiles(Source):
         with closing(_Copy(reading.spill)) as self._copy:
             offsets, copied = {}, {}
             for state in states:
-                with opened(state) as file:
+                with streamed(state) as file:
                     compression = compression_of(state.path, file, self.any_bytes)
                     is_large = not compression and (state.length or 0) >= SMALL_FILE
                     if is_large and (offset := self._start_in_place(state, file)) is not None:
@@ -162,17 +162,21 @@ class _Copy:
     def add(self, chunks: Iterable[bytes]) -> Contents:
         before, digest = self.size, xxhash.xxh3_64()
         for chunk in filter(None, chunks):
-            with self._writing():
+            try:
                 if self._file is None:
                     self._file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
                 self.size += self._file.write(chunk)
+            except OSError as error:
+                raise self._unwritable(error) from None
             digest.update(chunk)
         return Contents(self.size - before, digest.intdigest())
 
     def fileno(self) -> int:
         assert self._file
-        with self._writing():
+        try:
             self._file.flush()
+        except OSError as error:
+            raise self._unwritable(error) from None
         return self._file.fileno()
 
     def close(self) -> None:
@@ -180,15 +184,11 @@ class _Copy:
             with suppress(OSError):  # A full disk fails the last flush too.
                 self._file.close()
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"Cannot unpack the input into {self.folder}: {error.strerror}. "
-                "Free some space, or choose another folder with --spill."
-            ) from None
+    def _unwritable(self, error: OSError) -> RunError:
+        return RunError(
+            f"Cannot unpack the input into {self.folder}: {error.strerror}. "
+            "Free some space, or choose another folder with --spill."
+        )
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
