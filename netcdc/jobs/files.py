@@ -1,7 +1,9 @@
 """Finding input files: which ones a path, a folder or a glob names."""
 
+import filecmp
 import glob
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -11,6 +13,9 @@ from typing import NamedTuple
 from netcdc.errors import InputError
 
 OWN_PREFIX = ".netcdc-"  # Of staging folders and locks, which no pattern matches.
+SUCCESS = "_SUCCESS"
+PART = re.compile(r"part-\d{5,}")
+WORKER_FOLDER = re.compile(r"worker-\d{3,}")  # Of --local-output.
 
 Inode = tuple[int, int]  # A device and a number on it. It means nothing on another machine.
 
@@ -38,13 +43,19 @@ def match_files(patterns: Sequence[str]) -> tuple[list[Match], list[int]]:
         paths = sorted(_expand(root, wild))
         if pattern.endswith("/"):
             paths = list(filter(os.path.isdir, paths))
-        if not paths:
+        if not _has_input(paths):
             unmatched.append(index)
-        for path, is_folder in _walk(paths, seen):
-            if not is_folder:
-                name = path.removeprefix(root).lstrip("/") or os.path.basename(path)
-                matches.append(Match(path, index, name))
-    return matches, unmatched
+        for path, mode in _walk(paths, seen):
+            if stat.S_ISDIR(mode):
+                continue
+            if not stat.S_ISREG(mode) and path != root:  # Nobody may ever write to it.
+                raise InputError(
+                    f"The input {path} is a pipe, socket or device. Move it away, or give its "
+                    "own name if it is to be read."
+                )
+            name = path.removeprefix(root).lstrip("/") or os.path.basename(path)
+            matches.append(Match(path, index, name))
+    return _with_each_part_once(matches), unmatched
 
 
 def inode(path: str | os.PathLike[str]) -> Inode:
@@ -67,6 +78,41 @@ class blaming:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OSError):
             raise InputError(f"Cannot read the input {self._path}: {error.strerror}.") from None
+
+
+def _has_input(paths: Sequence[str]) -> bool:
+    """A folder without files may be a missing mount or a failed job, unless it is marked done."""
+    return any(
+        not stat.S_ISDIR(mode) or os.path.exists(os.path.join(path, SUCCESS))
+        for path, mode in _walk(paths, set())
+    )
+
+
+def _with_each_part_once(matches: list[Match]) -> list[Match]:
+    """--local-output keeps a part in the folder of each of its reducers, in no useful order."""
+    groups: dict[str, list[Match]] = {}
+    for match in matches:
+        groups.setdefault(_local_output_of(match.path) or match.path, []).append(match)
+    return [match for group in groups.values() for match in _without_copies(group)]
+
+
+def _local_output_of(path: str) -> str | None:
+    if not PART.fullmatch(path.rpartition("/")[2]):
+        return None
+    parent, folder = os.path.split(os.path.dirname(os.path.abspath(path)))
+    return parent if WORKER_FOLDER.fullmatch(folder) else None
+
+
+def _without_copies(parts: list[Match]) -> list[Match]:
+    if len(parts) == 1:
+        return parts
+    by_name: dict[str, list[Match]] = {}
+    for part in parts:
+        kept = by_name.setdefault(os.path.basename(part.path), [])
+        with blaming(part.path):
+            if not any(filecmp.cmp(part.path, other.path, shallow=False) for other in kept):
+                kept.append(part)
+    return [part for name in sorted(by_name) for part in by_name[name]]
 
 
 def _split(pattern: str) -> tuple[str, Sequence[str]]:
@@ -99,19 +145,19 @@ def _expand(root: str, parts: Sequence[str]) -> Iterator[str]:
         yield from _expand(path, rest)
 
 
-def _walk(paths: Iterable[str], seen: set[Inode], files: bool = True) -> Iterator[tuple[str, bool]]:
-    """These paths and all below them, each with whether it is a folder.
+def _walk(paths: Iterable[str], seen: set[Inode], files: bool = True) -> Iterator[tuple[str, int]]:
+    """These paths and all below them, each with its mode.
 
     Those `seen` are left out, as links may form a loop.
     """
     for path in paths if files else filter(os.path.isdir, paths):
         with blaming(path):
             status = os.stat(path)
-        identity, is_folder = (status.st_dev, status.st_ino), stat.S_ISDIR(status.st_mode)
+        identity = status.st_dev, status.st_ino
         if identity not in seen:
             seen.add(identity)
-            yield path, is_folder
-            if is_folder:
+            yield path, status.st_mode
+            if stat.S_ISDIR(status.st_mode):
                 yield from _walk(_children(path), seen, files)
 
 

@@ -116,6 +116,7 @@ def test_a_misspelt_name():
 
 @pytest.mark.parametrize("option", [{"rounds": 2}, {"params": {"a": "1"}}])
 def test_an_option_that_the_job_would_ignore(tmp_path, option):
+    (tmp_path / "in").touch()
     with pytest.raises(InputError, match="Leave out"):
         run("wordcount", tmp_path, **option)
 
