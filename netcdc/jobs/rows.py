@@ -55,6 +55,7 @@ def _rows(
     # Much TSV is written without quoting, and there two stray quotes would swallow whole rows.
     may_span_lines = quoting or delimiter != "\t"
     names: list[str] | None = None
+    last_heading = None  # As it is written, if no row of data can be like the header.
     line = 1  # Where the row begins.
     try:
         for row in reader:
@@ -63,12 +64,19 @@ def _rows(
                     f"a quote opens here and closes on line {reader.line_num}. If one field "
                     "really spans those lines, use Rows(quoting=True)"
                 )
-            if not any(map(str.strip, row)):
+            if not any(map(str.strip, row)) and not _is_empty_value(row, names, header):
                 pass
             elif not header:
                 yield row
             elif names is None:
                 names = _names(row)
+                if len(row) > 1 and not all(map(str.isdigit, filter(None, names))):
+                    last_heading = row[-1]
+            elif row[-1] == last_heading and _is_header(row, names):
+                raise InputError(
+                    f"Bad CSV: line {line} of {path} repeats the header, as when files are joined. "
+                    "Remove that line, or give the files separately."
+                )
             else:
                 yield _named(names, row)
             line = reader.line_num + 1
@@ -79,6 +87,17 @@ def _rows(
             remedy += " If quotes are plain text, set `reads = netcdc.Rows(quoting=False)`."
         cause = str(error).replace("\t", "\\t")
         raise kind(f"Bad CSV in {path}, line {line}: {cause}. {remedy}") from None
+
+
+def _is_empty_value(row: list[str], names: list[str] | None, header: bool) -> bool:
+    """A table of one column has `""` for it, so that it differs from a blank line."""
+    return row == [""] and (not header or len(names or ()) == 1)
+
+
+def _is_header(row: list[str], names: list[str]) -> bool:
+    """A second file brings its own byte-order mark, after which a quote is plain text."""
+    first, *others = map(str.strip, row)
+    return [first.removeprefix("\ufeff").strip('"'), *others] == names
 
 
 def _names(header: list[str]) -> list[str]:

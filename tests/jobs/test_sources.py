@@ -364,6 +364,12 @@ def test_stray_quotes_in_tsv_never_merge_rows(tmp_path, notes):
     assert rows(tmp_path, data, Rows(quoting=False)) == table
 
 
+def test_rows_that_only_look_empty_or_like_the_header(tmp_path):
+    assert rows(tmp_path, b'a\n""\n\na\n') == [{"a": ""}, {"a": "a"}]
+    assert rows(tmp_path, b'""\n\n', Rows(header=False)) == [[""]]
+    assert rows(tmp_path, b"0,1\n0,1\n") == [{"0": "0", "1": "1"}]
+
+
 def test_csv_as_spreadsheets_save_it(tmp_path):
     assert rows(tmp_path, b"\n a ,b,,\n1,2,,\n,,,\n\n") == [{"a": "1", "b": "2"}]
     assert rows(tmp_path, b"a|b\n1", Rows(header=False, delimiter="|")) == [["1"], ["a", "b"]]
@@ -379,6 +385,9 @@ def test_csv_as_spreadsheets_save_it(tmp_path):
         (b"Title,,\na,b,c\n", "line 2: field 2 has no name"),
         (b"a,a\n1,2\n", "repeats a name"),
         (b"a,b;c\n", "delimiter"),
+        (b"a,b\n1,2\na,b\n3,4\n", "line 3 .*repeats the header"),
+        (b"a, b\n1,2\n\xef\xbb\xbfa, b\n3,4\n", "line 3 .*repeats the header"),
+        (b'"a","b"\n1,2\n\xef\xbb\xbf"a","b"\n', "line 3 .*repeats the header"),
     ],
 )
 def test_bad_csv(tmp_path, data, message):
