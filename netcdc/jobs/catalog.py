@@ -1,5 +1,6 @@
 """Finding a job: by a built-in name, in a file, or among Python objects."""
 
+import decimal
 import importlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -56,11 +57,26 @@ def _built_in(name: str) -> Job:
 
 def _run_file(path: Path, script: Script) -> dict[str, Any]:
     try:
-        return script.run(read_text(path, "job file"), "__netcdc_job__")
+        with decimal.localcontext():
+            before = _decimal_settings()
+            names = script.run(read_text(path, "job file"), "__netcdc_job__")
+            after = _decimal_settings()
     except NetcdcError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"The job file {path} did not load:\n{describe(error, {})}") from None
+    if after != before:
+        raise InputError(
+            f"The job file {path} changes the decimal context as it loads, which the workers "
+            "would not see. Use decimal.localcontext inside the functions that compute."
+        )
+    return names
+
+
+def _decimal_settings() -> str:
+    context = decimal.getcontext().copy()
+    context.clear_flags()  # These only record what has been computed.
+    return repr(context)
 
 
 def _defined_by(names: Mapping[str, Any], name: str, subject: str) -> Job:

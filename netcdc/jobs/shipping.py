@@ -137,6 +137,15 @@ def _imports_helper(function: FunctionType, statement: Import) -> bool:
     return finds_own(importlib.util.find_spec(top))
 
 
+def _looks_up_by_name(used: list[str], names: Mapping[str, Any]) -> bool:
+    """Whether code that uses these names may reach any of its module's globals.
+
+    A notebook's globals can be huge, and `eval` at least fails aloud without them.
+    """
+    ways = {"globals"} if names.get("__name__") == "__main__" else {"globals", "eval", "exec"}
+    return not ways.isdisjoint(used)
+
+
 def _is_in_library(value: Any) -> bool:
     """Whether a worker finds `value` under its own name."""
     found = sys.modules.get(value.__module__)
@@ -191,7 +200,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif kind is FunctionType or issubclass(kind, type):
             return self._by_cloudpickle(value)
         elif issubclass(kind, ModuleType) and _is_users(vars(value)):
-            empty, names = self._empty(vars(value)), self._names(value)
+            empty, names = self._empty(vars(value)), self._names(vars(value))
             return _in_two_steps(unpickling.same, (empty,), unpickling.fill_module, names)
         elif kind is CellType:
             return _in_two_steps(unpickling.new_cell, (), unpickling.fill_cell, _contents(value))
@@ -217,9 +226,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _empty(self, names: Mapping[str, Any]) -> _EmptyModule:
         return self._modules.setdefault(id(names), _EmptyModule(names))
 
-    def _names(self, module: ModuleType) -> tuple[dict[str, Any], dict[str, str]]:
+    def _names(self, module: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         """What the module takes along, and why it leaves out anything else."""
-        names = {key: value for key, value in vars(module).items() if key not in _IMPORT_SYSTEM}
+        names = {key: value for key, value in module.items() if key not in _IMPORT_SYSTEM}
         if "__path__" in names:
             names["__path__"] = []  # A worker must not look for submodules on its own disk.
         return names, {}
@@ -231,6 +240,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             attributes["__annotations__"] = function.__annotations__
         used = {name: names[name] for name in needs.globals if name in names}
         used.pop("__builtins__", None)
+        if _looks_up_by_name(needs.globals, names):
+            used = self._names(names)[0] | used
         imports = {}
         for statement in needs.imports:
             if outcome := self._outcomes.get((id(names), statement)):
@@ -262,21 +273,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 class _SparingPickler(_Pickler):
     """Leaves out the names of a module that cannot be pickled, as the job may not use them."""
 
-    def _names(self, module: ModuleType) -> tuple[dict[str, Any], dict[str, str]]:
+    def _names(self, module: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         names, left_out = super()._names(module)
         for name, value in names.items():
             try:
                 _TrialPickler(self._outcomes).dump(value)
             except Exception as error:
                 left_out[name] = (
-                    f"{module.__name__}.{name} cannot be sent to the workers: {error}. "
+                    f"{module['__name__']}.{name} cannot be sent to the workers: {error}. "
                     "Make such objects inside the function that uses them."
                 )
         return {name: value for name, value in names.items() if name not in left_out}, left_out
 
 
 class _TrialPickler(_Pickler):
-    def _names(self, module: ModuleType) -> tuple[dict[str, Any], dict[str, str]]:
+    def _names(self, module: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         return {}, {}
 
 

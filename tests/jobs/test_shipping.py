@@ -1,5 +1,6 @@
 """A job's code, from the user's files to a process that has none of them."""
 
+import decimal
 import json
 import os
 import py_compile
@@ -16,7 +17,7 @@ import pytest
 
 import netcdc
 from jobs.running import run
-from netcdc.errors import JobError, RunError
+from netcdc.errors import InputError, JobError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.schemes.custom import build_custom
 from netcdc.sweeps.points import check_points
@@ -250,6 +251,21 @@ def test_a_cached_helper_and_one_imported_by_the_mapper(tmp_path):
         "in": "x\n",
     }
     assert answer(write(tmp_path, files)) == 4
+
+
+@pytest.mark.parametrize("call", ["globals().get('tag', str)()", "eval('tag()')"])
+def test_a_global_that_is_looked_up_by_name(tmp_path, call):
+    names = "unsendable = (n for n in [1])\ndef tag():\n    return 'a'\n"
+    job = f"{names}def mapper(line):\n    yield line, {call}{REDUCER}"
+    assert answer(write(tmp_path, {"job.py": job, "in": "x\n"})) == "a"
+
+
+def test_a_decimal_context_that_the_workers_would_lack(tmp_path):
+    job = tagged(tmp_path, "a", "import decimal\ndecimal.getcontext().prec = 3")
+    with pytest.raises(InputError, match=r"decimal context.*localcontext"):
+        find_job(job)
+    assert decimal.getcontext().prec == decimal.DefaultContext.prec
+    assert answer(tagged(tmp_path, "a", "import decimal\nTHIRD = decimal.Decimal(1) / 3")) == "a"
 
 
 def test_an_object_that_the_job_needs_and_that_cannot_travel(tmp_path):
