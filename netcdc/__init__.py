@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from netcdc.api import Result, run, run_async
+    from netcdc.api.cluster import Cluster
+    from netcdc.api.results import Dataset
     from netcdc.errors import (
         CheckError,
         InputError,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api": "Result run run_async",
+    "api.cluster": "Cluster",
+    "api.results": "Dataset",
     "errors": (
         "CheckError InputError JobError NetcdcError NetworkError NoSuchScheme RunError WorkerLost"
     ),
@@ -56,7 +60,9 @@ __all__ = [
     "Array",
     "Band",
     "CheckError",
+    "Cluster",
     "Context",
+    "Dataset",
     "InputError",
     "Job",
     "JobError",

@@ -12,6 +12,15 @@ from netcdc.errors import InputError, unknown
 Reader = Callable[[Any], Any]
 TOPOLOGIES = ("shared", "uplink", "switched")
 SWEEP_KEYS = ("grid", "cases", "repeats", "timeout")  # What a sweep config adds to a run's.
+SCHEME_OPTIONS = ("design", "scheme", "strength", "replicas", "reducers", "plan")
+LAB_OPTIONS = ("topology", "rate", "loss", "delay", "queue", "links", "pcap", "image")
+# What is settled once the workers have started.
+CLUSTER_OPTIONS = (
+    *("workers", "listen", "hosts", "dask", "memory", "spill"),
+    *("join_timeout", "lost_after", "fail_on_loss"),
+    *("transport", "mtu", "ports", "groups", "socket_buffer"),
+    *("lab", *LAB_OPTIONS),
+)
 _LINK_KEYS = ("rate", "loss", "delay", "queue")
 _UNSET = ("", "~", "null", "Null", "NULL", ())
 
@@ -148,10 +157,12 @@ class Config:
     duplicates: str | None = _option(
         _one_of("replicas", "distinct"), "replicas|distinct",
         "Whether equal files on several workers are one, or each counts.")
+    dataset: str | None = _option(
+        _text, "DIR", "Keep the placed input in DIR on the workers; without input, read it.")
     shared_fs: bool = _option(_switch, "", "Workers read input and write output themselves.", False)
     output: str | None = _option(_text, "DIR", "The folder for the output's parts.", is_path=True)
     local_output: str | None = _option(_text, "DIR", "Leave the parts in DIR on their reducers.")
-    overwrite: bool = _option(_switch, "", "Replace an earlier output.", False)
+    overwrite: bool = _option(_switch, "", "Replace an earlier output or dataset.", False)
 
     param: Mapping[str, Any] = _option(
         _params, "KEY=VALUE", "A value for the job; repeatable.", {}, repeats=True)

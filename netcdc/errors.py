@@ -71,3 +71,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return InputError(f"Unknown {what} {name!r}. {hint}")
+
+
+def as_utf8(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, and the strings in a message must be."""
+    return text.encode(errors="backslashreplace").decode()

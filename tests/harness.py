@@ -9,19 +9,21 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from netcdc import api
+from netcdc import api, tasks
 from netcdc.errors import NetcdcError
 from netcdc.lab import SWITCH, Network, open_lab
-from netcdc.launch.lab import add_kernel_counts, run_on
-from netcdc.runtime import tasks
+from netcdc.launch.lab.audit import add_kernel_counts
+from netcdc.launch.lab.coordinator import coordinator_on
 
 NETCDC = [sys.executable, "-m", "netcdc"]
 CONFIGS = Path(__file__).parent.parent / "configs"
 TOKEN = "a token for tests, and long enough to be one"
+JOINED = "connecting workers"  # The first phase in which every worker is there.
 WITH_TOKEN = os.environ | {"NETCDC_TOKEN": TOKEN}
 
 
@@ -96,6 +98,14 @@ def require_lab():
         pytest.skip(reason)
 
 
+class Process(NamedTuple):
+    pid: int
+
+    def send_signal(self, number):
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+
 def run_in_lab(
     job, *, before=None, fault=None, cue="map and shuffle", done=0, after=0.0, **options
 ):
@@ -115,11 +125,18 @@ def run_in_lab(
                 timers.append(threading.Timer(after, fault, (lab, workers)))
                 timers[0].start()
 
+        async def run():
+            def started(pids):
+                workers.extend(map(Process, pids))
+
+            async with coordinator_on(lab, request.config, started) as coordinator:
+                return (await coordinator.run(request, progress)).report
+
         if before:
             before(lab)
         counted = lab.count()
         try:
-            report = tasks.run(run_on(lab, request, progress, workers.extend))
+            report = tasks.run(run())
         finally:
             for timer in timers:
                 timer.cancel()

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from netcdc.exchange.route import as_messages
 from netcdc.plans.limits import link_limit
 from netcdc.protocol import frames
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.receiver import Receiver
 from netcdc.protocol.sender import Sender
-from netcdc.runtime.route import as_messages
 
 KEY = bytes(32)
 PACKET_HEADERS = 42

@@ -2,9 +2,9 @@ import pytest
 
 import netcdc
 from netcdc import quantities
+from netcdc.cluster.seats import seat
 from netcdc.config import Config, override, read_config
 from netcdc.errors import InputError
-from netcdc.runtime.seating import seat
 
 
 @pytest.mark.parametrize(

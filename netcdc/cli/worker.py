@@ -46,12 +46,12 @@ def command(
         raise InputError(f"Bad coordinator {coordinator!r}: {error}.") from None
     token = sys.stdin.readline().strip() if managed else token_from_environment()
     if stay:
-        from netcdc.runtime import staying
+        from netcdc.worker import staying
 
         staying.stay([_one_run(coordinator, index, offset) for offset in range(processes)])
         raise SystemExit(1)
     if token:  # A launcher that has gone already sends none.
-        from netcdc.runtime import process
+        from netcdc.worker import process
 
         process.main(process.Orders(where, token, index, managed, supervised), processes)
 

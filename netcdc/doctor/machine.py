@@ -14,9 +14,9 @@ from netcdc import __version__
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
 from netcdc.errors import NetcdcError, NetworkError
+from netcdc.exchange.spool import Spool
 from netcdc.lab import Network, open_lab
 from netcdc.lab.docker import engine_version
-from netcdc.runtime.spool import Spool
 from netcdc.transport import sockets
 
 _UDP_GRO = 104
@@ -61,7 +61,9 @@ def _descriptors() -> Finding:
 
 def _spill(config: Config) -> Finding:
     try:
-        Spool(0, config.spill).hold(np.zeros(4096, np.uint8))
+        spool = Spool(0, config.spill)
+        spool.check_folder()
+        spool.hold(np.zeros(4096, np.uint8))
     except NetcdcError as error:
         return Finding("spill", "failed", str(error), "Make it writable, or give another --spill.")
     folder = os.path.abspath(config.spill or tempfile.gettempdir())

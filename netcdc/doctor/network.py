@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from netcdc import platforms
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
 from netcdc.doctor.trial import FEWEST_FOR_GROUPS
 from netcdc.report import Report
-from netcdc.runtime import platforms
 
 _NAMES_SHOWN = 12
 _MULTICAST_REMEDY = (

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from netcdc import api
+from netcdc import api, tasks
 from netcdc.buffers import Bytes
 from netcdc.config import Config
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
@@ -18,7 +18,6 @@ from netcdc.launch.hostfile import read_hosts
 from netcdc.plans.files import write_plan
 from netcdc.plans.plan import Plan, Term, Transmission
 from netcdc.report import Report
-from netcdc.runtime import tasks
 
 FEWEST_FOR_GROUPS = 3  # What has only one receiver goes by unicast.
 _DATAGRAMS = 4  # Full ones, so that a path with a smaller MTU shows.

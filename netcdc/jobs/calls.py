@@ -12,9 +12,10 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from netcdc import residency
 from netcdc.buffers import Buffer, Bytes, as_bytes, read_only
 from netcdc.errors import InputError, JobError, NetcdcError, unknown
-from netcdc.jobs import residency, shipping
+from netcdc.jobs import shipping
 from netcdc.jobs.arrays import refuse_mask
 from netcdc.jobs.formats import Band
 from netcdc.jobs.job import Context, Job, Listing, Round, Setting
@@ -200,6 +201,8 @@ class Driver:
                 raise TypeError(f"It must yield Round objects, not {type(round).__name__}.")
             if self._ended:
                 raise ValueError("It yielded a round after one with last=True.")
+            if round.from_input and not self._job.rereads:
+                raise ValueError("A round has from_input=True. Give its Job rereads=True too.")
         self._ended = round.last
         try:
             listing = shipping.prepare(round)

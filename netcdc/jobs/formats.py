@@ -4,8 +4,8 @@ import io
 import json
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes, as_bytes
+from netcdc.errors import InputError
 from netcdc.jobs.rows import rows_as_json
 
 # The first row, the height of the array, the shape of the band and its dtype.
@@ -24,6 +25,7 @@ def lines_of(pieces: Iterable[str]) -> Iterator[str]:
     return chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces)
 
 
+@dataclass(frozen=True)
 class Format(ABC):
     @abstractmethod
     def parse(self, data: Bytes) -> Any:
@@ -36,6 +38,26 @@ class Format(ABC):
         last. Those of the result all end in LF. Bad content is an InputError that names `path`.
         """
         return None
+
+    def describe(self) -> dict[str, Any]:
+        return {"format": type(self).__name__, **asdict(self)}
+
+    def for_placed(self, placed: Mapping[str, Any]) -> "Format":
+        """What parses the slices of a dataset that was read as `placed` describes."""
+        stated = {name: value for name, value in self.describe().items() if value is not None}
+        if any(placed.get(name) != value for name, value in stated.items()):
+            raise InputError(
+                f"The dataset was read as {_written(placed)}, but the job reads "
+                f"{_written(stated)}. "
+                "Place the input again for this job, with reads=JOB or --input."
+            )
+        return self
+
+
+def _written(described: Mapping[str, Any]) -> str:
+    fields = {name: value for name, value in described.items() if value is not None}
+    name = fields.pop("format")
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in fields.items())})"
 
 
 @dataclass(frozen=True)

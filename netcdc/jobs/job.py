@@ -2,13 +2,13 @@
 
 A job is a generator of rounds, run on the coordinator. Each round is one map, shuffle and reduce.
 The first round maps slices of the input. Every later round maps the blocks that the round before
-it reduced, one call a block. The blocks of the last round are the output.
+it reduced, one call a block, or else the input again. The last round's blocks are the output.
 
 Replicas must agree, so `map`, `reduce` and `finish` must give the same bytes on every worker.
 """
 
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from netcdc.buffers import Buffer, Bytes, as_bytes, read_only
@@ -72,6 +72,9 @@ class Round:
     finish: Callable[[Sequence[Bytes], Context], Iterable[Buffer]] | None = None
     # A promise that no round follows, which spares the replicas from storing their blocks.
     last: bool = False
+    _: KW_ONLY
+    # Map the job's input again, and not the last round's blocks. The job must say `rereads`.
+    from_input: bool = False
     # Filled in by netcdc, for tracebacks on workers that lack the job's file.
     listing: Listing = field(default_factory=dict, repr=False, compare=False)
 
@@ -95,4 +98,5 @@ class Job:
     combines: bool = False
     iterates: bool = False  # True if the job takes --rounds.
     params: Collection[str] | None = None  # The names that --param may set; None for any.
+    rereads: bool = False  # True if a later round maps the input, which must then stay placed.
     listing: Listing = field(default_factory=dict, repr=False, compare=False)  # As in Round.

@@ -30,7 +30,10 @@ def run_locally(
     def mapped(data: Any, partition: int | None) -> Iterator[list[Bytes]]:
         return map_batches(round, data, context(partition), lambda _, buffer: hold(buffer))
 
-    values = [batch for read in slices for batch in mapped(job.reads.parse(read()), None)]
+    def mapped_input() -> list[list[Bytes]]:
+        return [batch for read in slices for batch in mapped(job.reads.parse(read()), None)]
+
+    values = mapped_input()
     sources: list[int] = []
     while True:
         blocks, notes = [], []
@@ -49,6 +52,9 @@ def run_locally(
             break
         round = following
         values, sources = [], []
+        if round.from_input:
+            values = mapped_input()
+            continue
         for partition in functions:
             batches = [batch for block in blocks[partition] for batch in mapped(block, partition)]
             values += batches

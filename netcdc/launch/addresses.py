@@ -5,7 +5,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from netcdc.launch.invitation import Invitation
+from netcdc.launch.spec import LaunchSpec
 from netcdc.transport.sockets import LINUX
 
 _ANY = "0.0.0.0"
@@ -13,13 +13,13 @@ _SIOCGIFADDR = 0x8915 if LINUX else 0xC0206921
 _IFREQ = struct.Struct("16s4x4s16x")  # The interface's name, and the address of a sockaddr_in.
 
 
-def candidates(invitation: Invitation, peer: str | None = None) -> list[str]:
+def candidates(spec: LaunchSpec, peer: str | None = None) -> list[str]:
     """Addresses for a host to try, the likeliest first. `peer` is its own, where that is known."""
-    bound, port = invitation.listening
+    bound, port = spec.listening
     if bound != _ANY:
         return [bound]
     # A name that is 127.0.1.1 here may be the right address elsewhere.
-    found = [invitation.config.listen[0]] if invitation.config.listen else []
+    found = [spec.config.listen[0]] if spec.config.listen else []
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
         if peer:
             with suppress(OSError):

@@ -14,9 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+import msgspec
+
+from netcdc.control.joining import Hello
 from netcdc.errors import NetcdcError, NetworkError
 from netcdc.launch.envelope import Recipient
-from netcdc.runtime.greeting import Greeting
 from netcdc.transport import tcp
 from netcdc.transport.identity import tls_context
 
@@ -58,8 +60,9 @@ def _obstacle(context: ssl.SSLContext, port: int, host: str) -> str:
 def main() -> None:
     recipient = Recipient()
     # On a line of its own, whatever the shell's start-up files left unfinished.
-    print(f"\n{READY}{json.dumps([Greeting.of_this_process(), recipient.public_key])}")
-    from netcdc.runtime import process  # Slow, so it is done while the orders travel.
+    hello = msgspec.to_builtins(Hello.of_this_process())
+    print(f"\n{READY}{json.dumps([hello, recipient.public_key])}")
+    from netcdc.worker import process  # Slow, so it is done while the orders travel.
 
     if not select.select([sys.stdin], [], [], _ORDERS_SECONDS)[0]:
         sys.exit(f"{FAILED}No orders came within {_ORDERS_SECONDS:g} s. Try again.")

@@ -10,22 +10,22 @@ from itertools import chain, zip_longest
 from typing import Any
 from urllib.parse import urlsplit
 
+from netcdc import tasks
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent, keeper
 from netcdc.launch.hostfile import spread
-from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
 from netcdc.launch.outpost import INSTALL, Outpost, attending
-from netcdc.runtime import tasks
+from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Watch
 
 _CONNECT_SECONDS, _EXIT_SECONDS = 5, 4.0
 
 
 @asynccontextmanager
-async def launch(invitation: Invitation) -> AsyncIterator[Watch]:
-    async with _connected(str(invitation.config.dask)) as (client, places):
-        shares = spread(invitation.workers, [invitation.workers] * len(places))
+async def launch(spec: LaunchSpec) -> AsyncIterator[Watch]:
+    async with _connected(str(spec.config.dask)) as (client, places):
+        shares = spread(spec.workers, [spec.workers] * len(places))
         outposts = [_Sidecar(client, *pair) for pair in zip(places, shares, strict=True) if pair[1]]
-        async with attending(outposts, invitation) as watch:
+        async with attending(outposts, spec) as watch:
             yield watch
 
 

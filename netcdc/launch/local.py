@@ -9,9 +9,9 @@ from functools import partial
 from subprocess import PIPE, Popen
 from typing import NoReturn
 
+from netcdc import tasks
 from netcdc.errors import NetworkError
-from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
-from netcdc.runtime import tasks
+from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Watch
 from netcdc.transport.sockets import Address
 
 STANDARD_ERROR = 2  # Where a job's prints go. sys.stderr may have no descriptor, as in a notebook.
@@ -20,8 +20,8 @@ _POLL_SECONDS = 0.05
 
 
 @asynccontextmanager
-async def launch(invitation: Invitation) -> AsyncIterator[Watch]:
-    arguments = worker_arguments(invitation.listening, 0, invitation.workers)
+async def launch(spec: LaunchSpec) -> AsyncIterator[Watch]:
+    arguments = worker_arguments(spec.listening, 0, spec.workers)
     async with holding() as children:
         # In a session of their own, so that Ctrl-C reaches only the coordinator.
         workers = Popen(
@@ -29,7 +29,7 @@ async def launch(invitation: Invitation) -> AsyncIterator[Watch]:
             env=os.environ | WORKER_ENVIRONMENT | import_path(), start_new_session=True,
         )  # fmt: skip
         children.append(workers)
-        send(workers, f"{invitation.token}\n".encode())
+        send(workers, f"{spec.token}\n".encode())
         yield partial(watch_start, children)
 
 

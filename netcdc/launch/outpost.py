@@ -11,12 +11,12 @@ from contextlib import asynccontextmanager
 from typing import NoReturn
 
 from netcdc import __version__
+from netcdc.control.joining import Hello
 from netcdc.errors import NetworkError
 from netcdc.launch import addresses
 from netcdc.launch.agent import FAILED, READY
 from netcdc.launch.envelope import seal
-from netcdc.launch.invitation import Invitation, Watch
-from netcdc.runtime.greeting import Greeting
+from netcdc.launch.spec import LaunchSpec, Watch
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Outpost(ABC):
     async def close(self) -> None:
         """Close its input, which ends its workers."""
 
-    async def attend(self, invitation: Invitation) -> NoReturn:
+    async def attend(self, spec: LaunchSpec) -> NoReturn:
         """Give the agent its orders and show its output. Raises once it ends."""
         printed, ready = deque[str](maxlen=_LINES_KEPT), False
         async for line in self.lines():
@@ -58,7 +58,7 @@ class Outpost(ABC):
             if ready:
                 log.warning("%s: %s", self.name, line.rstrip())
             elif ready := line.startswith(READY):
-                await self._instruct(invitation, *json.loads(line.removeprefix(READY))[:2])
+                await self._instruct(spec, *json.loads(line.removeprefix(READY))[:2])
             elif line.strip():
                 printed.append(line.strip())
         if ready:
@@ -66,19 +66,19 @@ class Outpost(ABC):
         text = "\n  ".join(printed) or "It ended without a message."
         raise NetworkError(f"{text}\n  {await self.remedy(text)}")
 
-    async def _instruct(self, invitation: Invitation, greeting: list[str], key: str) -> None:
-        versions = Greeting.of_this_process()._replace(netcdc=greeting[0], python=greeting[1])
+    async def _instruct(self, spec: LaunchSpec, greeting: list[str], key: str) -> None:
+        versions = Hello(*greeting[:3])  # type: ignore[arg-type]
         if mismatch := versions.mismatch():
             raise NetworkError(f"It {mismatch}.")
-        hosts, port = addresses.candidates(invitation, self.address), invitation.listening[1]
-        orders = invitation.token, hosts, port, self.processes, os.getcwd()
+        hosts, port = addresses.candidates(spec, self.address), spec.listening[1]
+        orders = spec.token, hosts, port, self.processes, os.getcwd()
         await self.say(seal(json.dumps(orders), key) + "\n")
 
 
 @asynccontextmanager
-async def attending(outposts: Sequence[Outpost], invitation: Invitation) -> AsyncIterator[Watch]:
+async def attending(outposts: Sequence[Outpost], spec: LaunchSpec) -> AsyncIterator[Watch]:
     """The body of a Launcher."""
-    talks = [asyncio.create_task(outpost.attend(invitation)) for outpost in outposts]
+    talks = [asyncio.create_task(outpost.attend(spec)) for outpost in outposts]
 
     async def watch() -> None:
         await asyncio.wait(talks, return_when=asyncio.FIRST_COMPLETED)

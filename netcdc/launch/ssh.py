@@ -14,8 +14,8 @@ from netcdc.config import Config
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent
 from netcdc.launch.hostfile import Host, read_hosts, spread
-from netcdc.launch.invitation import WORKER_ENVIRONMENT, Invitation, Watch
 from netcdc.launch.outpost import INSTALL, Outpost, attending
+from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Watch
 from netcdc.transport import timeouts
 
 _OPTIONS = (
@@ -36,21 +36,21 @@ _REMEDIES = {
 }
 
 
-def launch(invitation: Invitation) -> AbstractAsyncContextManager[Watch]:
-    path = str(invitation.config.hosts)
+def launch(spec: LaunchSpec) -> AbstractAsyncContextManager[Watch]:
+    path = str(spec.config.hosts)
     hosts = read_hosts(path)
     slots = [host.slots for host in hosts]
-    if sum(slots) < invitation.workers:
+    if sum(slots) < spec.workers:
         raise InputError(
-            f"The plan needs {invitation.workers} workers, but the slots of {path} add up to "
+            f"The plan needs {spec.workers} workers, but the slots of {path} add up to "
             f"{sum(slots)}. Add hosts, write slots=N after a host, or use --workers {sum(slots)}."
         )
     if not shutil.which("ssh"):
         raise NetworkError("--hosts needs the program ssh. Install OpenSSH's client.")
     logins = asyncio.Semaphore(_LOGINS_AT_ONCE)
-    shares = zip(hosts, spread(invitation.workers, slots), strict=True)
-    outposts = [_Login(host, share, logins, invitation.config) for host, share in shares if share]
-    return attending(outposts, invitation)
+    shares = zip(hosts, spread(spec.workers, slots), strict=True)
+    outposts = [_Login(host, share, logins, spec.config) for host, share in shares if share]
+    return attending(outposts, spec)
 
 
 def _command(host: Host, lost_after: float) -> list[str]:

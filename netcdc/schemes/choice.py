@@ -8,6 +8,7 @@ from typing import Any
 from netcdc.config import Config, flag
 from netcdc.designs.analysis import classify
 from netcdc.designs.catalogue import build_design, catalogue
+from netcdc.designs.design import Design
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.errors import CheckError, InputError, NoSuchScheme, TooLarge, unknown
 from netcdc.plans import measures
@@ -33,6 +34,10 @@ class Choice:
     design: str | None
     reason: str
 
+    @property
+    def label(self) -> str:
+        return f"{self.scheme} on {self.design}" if self.design else self.scheme
+
 
 @collector_paused()
 def choose(config: Config, *, combines: bool = False, cascades: bool = False) -> Choice:
@@ -41,10 +46,7 @@ def choose(config: Config, *, combines: bool = False, cascades: bool = False) ->
     `combines`: the job has a combiner, so the planner weighs bytes and not load.
     `cascades`: the job has several rounds, so it prefers reducers that are the next holders.
     """
-    if config.scheme and not is_custom(config.scheme):
-        config = replace(config, scheme=config.scheme.lower().replace("_", "-"))
-        if config.scheme not in SCHEMES:
-            raise unknown("scheme", str(config.scheme), SCHEMES)
+    config = replace(config, scheme=scheme_name(config))
     _refuse_contradictions(config)
     goal = Goal(combines, cascades)
     if config.scheme in ON_PLACEMENTS:
@@ -53,12 +55,24 @@ def choose(config: Config, *, combines: bool = False, cascades: bool = False) ->
         choice = _classic(config)
     else:
         choice = _coded(config, goal)
+    check_choice(config, choice)
+    return choice
+
+
+def scheme_name(config: Config) -> str | None:
+    if not config.scheme or is_custom(config.scheme):
+        return config.scheme
+    if (name := config.scheme.lower().replace("_", "-")) not in SCHEMES:
+        raise unknown("scheme", name, SCHEMES)
+    return name
+
+
+def check_choice(config: Config, choice: Choice) -> None:
     _check_sizes(config, choice)
     try:
         verify(choice.plan)
     except CheckError as error:
         raise CheckError(f"{config.plan or choice.scheme}: {error}") from None
-    return choice
 
 
 def build_plan(**options: Any) -> Plan:
@@ -140,7 +154,9 @@ def _coded(config: Config, goal: Goal) -> Choice:
     if scheme and is_custom(scheme):
         return _own(scheme, config)
     if config.design or not (config.workers or scheme in ON_SIZES):
-        return _on_design(scheme or "design", config)
+        design = build_design(config.design or DEFAULT_DESIGN)
+        why = "as asked" if config.design else "the default design"
+        return on_design(scheme or "design", design, config.strength, why)
     workers = config.workers or DEFAULT_WORKERS
     return _named(scheme, workers, config, goal) if scheme else _planned(workers, config, goal)
 
@@ -160,18 +176,16 @@ def _own(source: str, config: Config) -> Choice:
     return Choice(plan, source.rpartition("/")[2], None, f"{source}, whose plan has {sizes}.")
 
 
-def _on_design(scheme: str, config: Config) -> Choice:
-    design = build_design(config.design or DEFAULT_DESIGN)
-    strength, label = config.strength or 2, f"{scheme} on {design.name}"
+def on_design(scheme: str, design: Design, asked_strength: int | None, why: str) -> Choice:
+    strength, label = asked_strength or 2, f"{scheme} on {design.name}"
     if scheme in ON_SUBSETS:
-        if not config.strength and (shape := classify(design)):
+        if not asked_strength and (shape := classify(design)):
             strength = shape.strength
         label += f" with t = {strength}"
     try:
         plan = offers.draft_on_design(scheme, design, strength, LARGEST).plan()
     except TooLarge as error:
         raise TooLarge(f"Cannot build {label}. {error} Use a smaller design.") from None
-    why = "as asked" if config.design else "the default design"
     return Choice(plan, scheme, design.name, f"{label}, {why}.")
 
 

@@ -1,6 +1,6 @@
 """`greedy`: XORs of whole IVs on an even placement. It exists for every K, r and s."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from netcdc.designs.cyclic import best_base, translates
 from netcdc.designs.masks import mask, members, transpose
@@ -14,12 +14,16 @@ CYCLIC_WORKERS = 48
 
 
 def greedy(workers: int, r: int, s: int, limit: Limit) -> Draft:
-    choices, functions = [_fewest(workers, r)], _fewest(workers, s)
+    choices = [_fewest(workers, r)]
     if workers <= CYCLIC_WORKERS:
         choices.append([*map(mask, translates(workers, *best_base(workers, r)))])
-    placements = [Placement(workers, choice, functions) for choice in choices]
-    drafts = [Draft(placement, _deliver(placement), limit) for placement in placements]
+    drafts = [on_files(workers, files, s, limit) for files in choices]
     return min(drafts, key=lambda draft: draft.load)
+
+
+def on_files(workers: int, files: Sequence[int], s: int, limit: Limit) -> Draft:
+    placement = Placement(workers, files, _fewest(workers, s))
+    return Draft(placement, _deliver(placement), limit)
 
 
 def _fewest(workers: int, copies: int) -> list[int]:

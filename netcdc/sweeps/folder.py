@@ -9,7 +9,7 @@ from pathlib import Path
 from netcdc.errors import InputError
 from netcdc.jobs.files import inode, match_files
 from netcdc.report import Report, write_report
-from netcdc.runtime.locks import locked
+from netcdc.storage.locks import locked
 from netcdc.sweeps.points import Point
 from netcdc.sweeps.reading import INDEX, INDEX_FORMAT, read_index
 from netcdc.sweeps.rows import Row, measurements, settings

@@ -17,12 +17,11 @@ from pathlib import Path
 
 import cloudpickle
 
-from netcdc import api
+from netcdc import api, tasks
 from netcdc.errors import NetcdcError, RunError
 from netcdc.launch.local import import_path
+from netcdc.progress import Progress
 from netcdc.report import Report
-from netcdc.runtime import tasks
-from netcdc.runtime.progress import Progress
 from netcdc.sweeps.grid import Options
 
 GRACE_SECONDS = 30  # To take down workers and a lab.

@@ -15,13 +15,13 @@ from netcdc.errors import InputError, NetcdcError, RunError
 from netcdc.jobs.calls import check_options
 from netcdc.jobs.files import find_files
 from netcdc.lab.network import Network
-from netcdc.launch.conduct import choose_launcher, choose_token
+from netcdc.launch.start import choose_launcher, choose_token
+from netcdc.mapreduce.inputs import find_input
+from netcdc.mapreduce.request import Request
 from netcdc.plans.files import to_document
-from netcdc.runtime.inputs import find_input
-from netcdc.runtime.own_output import OwnOutput
-from netcdc.runtime.progress import Progress
-from netcdc.runtime.request import Request
+from netcdc.progress import Progress
 from netcdc.schemes import NoSuchScheme
+from netcdc.storage.own_output import OwnOutput
 from netcdc.sweeps.grid import Options
 
 Stamps = dict[str, tuple[int, int] | None]  # Size and time of last change, by path.
@@ -80,9 +80,11 @@ def as_text(value: Any) -> str:
 
 def _check(request: Request, opened: set[str]) -> None:
     config, job = request.config, request.job
+    if config.dataset or not request.choice:
+        raise InputError("A sweep places its own input. Leave out --dataset.")
     check_options(job, config.param, config.rounds)
     if config.lab:
-        Network.from_config(config, request.choice.plan.workers)
+        Network.from_config(config, request.workers)
     else:
         choose_token(choose_launcher(config))
     # Opening an input can mean reading all of it, so each is opened once.
@@ -114,6 +116,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
 def _key(request: Request, file_digest: Callable[[str], str]) -> str:
     """Values count as they are read, and files by their content and not their place."""
     config, choice, defaults = request.config, request.choice, Config()
+    assert choice
     values = {name: getattr(config, name) for name in OPTIONS}
     facts = {name: value for name, value in values.items() if value != getattr(defaults, name)}
     return _digest(

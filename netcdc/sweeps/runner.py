@@ -13,8 +13,8 @@ from netcdc import __version__, api
 from netcdc.config import Config
 from netcdc.errors import InputError, NetcdcError
 from netcdc.lab.docker import prepare_image
+from netcdc.progress import Progress
 from netcdc.report import Report, write_report
-from netcdc.runtime.progress import Progress
 from netcdc.schemes import NoSuchScheme
 from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, refuse_as_input, write_listings
 from netcdc.sweeps.grid import read_grid

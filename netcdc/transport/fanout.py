@@ -23,7 +23,7 @@ _BUFFER_BYTES = 256 << 10
 _STALLED = "its packets go unanswered (a broken link, or one whose MTU is less than --mtu)"
 
 
-class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
+class _Inbound(tcp.Stream, asyncio.BufferedProtocol):
     def __init__(self, deliver: Callable[[int, Frame], None], guard: Guard) -> None:
         super().__init__()
         self.account = CONTROL
@@ -54,7 +54,7 @@ class _Inbound(tcp.Connection, asyncio.BufferedProtocol):
         self._buffer[: len(data)] = data
 
 
-class _Outbound(tcp.Connection, asyncio.Protocol):
+class _Outbound(tcp.Stream, asyncio.Protocol):
     def __init__(self, greeting: bytes, account: str, tally: Tally, guard: Guard) -> None:
         super().__init__()
         self.account = account

@@ -23,10 +23,9 @@ class Inbox:
     def __init__(self) -> None:
         self._messages: dict[tuple[int, int, int], _Message] = {}
         self._lost: set[int] = set()
-        self._first_tag = 0
 
     def add(self, sender: int, frame: Frame) -> None:
-        if sender in self._lost or frame.tag < self._first_tag:
+        if sender in self._lost:
             return
         message = self._message(key := (sender, frame.channel, frame.tag))
         if message.data is None:
@@ -48,10 +47,6 @@ class Inbox:
         self._lost.add(sender)
         for key in [key for key in self._messages if key[0] == sender]:
             self._finish(key, None)
-
-    def discard_below(self, tag: int) -> None:
-        self._first_tag = tag
-        self._messages = {key: message for key, message in self._messages.items() if key[2] >= tag}
 
     def _message(self, key: tuple[int, int, int]) -> _Message:
         if key not in self._messages:

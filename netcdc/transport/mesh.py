@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from netcdc.buffers import Bytes
 from netcdc.protocol import frames
@@ -72,7 +72,7 @@ class Mesh:
         guard: Guard,
     ) -> None:
         self.node = node
-        self.inbox = Inbox()
+        self._inbox = Inbox()
         self._settings, self._unreachable, self._demoted = settings, unreachable, demoted
         self._guard = guard
         self._frame_bytes = Geometry.for_mtu(settings.mtu).payload
@@ -82,7 +82,7 @@ class Mesh:
             settings,
             ports.data,
             ports.feedback,
-            self.inbox.add,
+            self._inbox.add,
             self._detour,
             cannot_join,
             guard,
@@ -102,7 +102,7 @@ class Mesh:
     def tallies(self) -> dict[str, Tally]:
         return {"multicast": self._multicast.tally, "fanout": self._fanout.tally}
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, int]:
         return self._multicast.facts | {
             "rejected_datagrams": self._multicast.rejected,
             "rejected_connections": self._fanout.rejected,
@@ -140,13 +140,16 @@ class Mesh:
                 first = 0 if carried or position else len(frame.payload)
                 self._fanout.send(peer, channel.account, frame, first, COPIES)
 
+    def expect(self, sender: int, channel: int, tag: int) -> asyncio.Future[Bytes | None]:
+        return self._inbox.expect(sender, channel, tag)
+
     def forget(self, peer: int) -> None:
         """Stop sending to a lost peer, and stop waiting for it."""
         self._lost.add(peer)
         self._sender.remove(peer, time.monotonic())
         self._multicast.pump()
         self._fanout.forget(peer)
-        self.inbox.give_up(peer)
+        self._inbox.give_up(peer)
 
     def close(self) -> None:
         for task in (self._watcher, *self._checks.values()):
@@ -159,7 +162,7 @@ class Mesh:
 
     def _accept(self, sender: int, frame: Frame) -> None:
         if self._multicast.accept(sender, frame):
-            self.inbox.add(sender, frame)
+            self._inbox.add(sender, frame)
 
     def _detour(self, detours: Iterable[Detour]) -> None:
         for receiver, frame, first, again in detours:

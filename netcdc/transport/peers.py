@@ -27,4 +27,4 @@ class MeshSettings(NamedTuple):
     socket_buffer: int
     lost_after: float
     group_port: int
-    key: bytes  # Fresh for each run.
+    key: bytes  # Fresh for each mesh.

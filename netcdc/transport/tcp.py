@@ -34,7 +34,7 @@ class Statistics(NamedTuple):
     least_trip: float = 0.0
 
 
-class Connection(asyncio.BaseProtocol):
+class Stream(asyncio.BaseProtocol):
     """The base of every protocol over TCP."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Connection(asyncio.BaseProtocol):
         tally[account, HEADERS] += statistics.headers
 
 
-Made = TypeVar("Made", bound=Connection)
+Made = TypeVar("Made", bound=Stream)
 
 
 def statistics(sock: socket.socket) -> Statistics:

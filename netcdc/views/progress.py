@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 
-from netcdc.runtime.progress import Progress
+from netcdc.progress import Progress
 
 
 class _ToStandardError(logging.Handler):

@@ -10,12 +10,11 @@ from subprocess import PIPE, Popen
 import pytest
 
 import netcdc
-from harness import NETCDC, wait_for
+from harness import JOINED, NETCDC, wait_for
 from launch.cluster import MARK, agents, stuck_runs
 from manual import example, shell
 from netcdc.doctor import examine
 from netcdc.launch import conduct, dask, keeper
-from netcdc.runtime.progress import JOINED
 
 distributed = pytest.importorskip("distributed")
 

@@ -10,10 +10,9 @@ import psutil
 import pytest
 
 import netcdc
-from harness import NETCDC, free_address
+from harness import JOINED, NETCDC, free_address
 from launch.cluster import finish
 from manual import example, shell
-from netcdc.runtime.progress import JOINED
 from netcdc.transport.identity import new_token
 
 needs_open_mpi = pytest.mark.skipif(not shutil.which("orterun"), reason="no Open MPI 4")

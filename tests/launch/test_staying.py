@@ -9,9 +9,8 @@ import psutil
 import pytest
 
 import netcdc
-from harness import TOKEN, WITH_TOKEN, free_address, marked, started, wait_for
+from harness import JOINED, TOKEN, WITH_TOKEN, free_address, marked, started, wait_for
 from launch.cluster import STUCK_JOB
-from netcdc.runtime.progress import JOINED
 
 
 @pytest.fixture

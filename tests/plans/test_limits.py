@@ -2,7 +2,7 @@ import pytest
 
 from netcdc.config import Config
 from netcdc.lab import Counts, Network
-from netcdc.launch.audit import add_kernel_counts
+from netcdc.launch.lab.audit import add_kernel_counts
 from netcdc.plans.limits import link_limit, predict
 from netcdc.schemes import build_plan
 

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from netcdc.control.connection import Control
 from netcdc.errors import NetcdcError
 from netcdc.protocol import frames, repair
 from netcdc.protocol.datagrams import Geometry
@@ -17,7 +18,6 @@ from netcdc.protocol.feedback import Report, ReportReader, ReportWriter, Status
 from netcdc.protocol.frames import Frame, Malformed, read_frame
 from netcdc.protocol.receiver import MAX_PARTIAL, Receiver
 from netcdc.protocol.sender import Sender
-from netcdc.transport.control import Control
 
 KEY, GEOMETRY = bytes(range(32)), Geometry.for_mtu(1500)
 

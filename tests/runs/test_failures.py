@@ -38,7 +38,7 @@ def failing_run(folder, *arguments, status, **options):
     assert done.stderr.count("netcdc: ") == 1 + (
         "--listen" in arguments and "joined" in done.stderr
     )
-    assert "netcdc/runtime" not in done.stderr
+    assert "broke down" not in done.stderr
     assert not (folder / "out").exists()
     wait_for(lambda: not marked(mark))
     return done.stderr
@@ -147,7 +147,7 @@ def test_recomputing_catches_what_replicas_cannot(tmp_path):
             "its share of the plan",
         ),
         (
-            "from netcdc.runtime.exchange import Assembly\nAssembly.add = lambda *_: None\n",
+            "from netcdc.exchange.codec import Assembly\nAssembly.add = lambda *_: None\n",
             "but the maps made",
         ),
     ],
@@ -231,9 +231,9 @@ def test_an_old_output_stays_until_a_new_one_is_whole(tmp_path):
 def test_sigterm_during_a_read_ends_a_staying_worker_that_a_shell_put_in_the_background(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import signal\n"
-        "from netcdc.transport.control import Control\n"
+        "from netcdc.control.connection import Connection\n"
         "signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
-        "Control.data_received = lambda *_: signal.raise_signal(signal.SIGTERM)\n"
+        "Connection.data_received = lambda *_: signal.raise_signal(signal.SIGTERM)\n"
     )
     address, sabotaged = free_address(), WITH_TOKEN | {"PYTHONPATH": str(tmp_path)}
     with (
@@ -263,8 +263,8 @@ def test_a_signal_to_the_launcher_ends_even_busy_workers(tmp_path, number):
     assert not (tmp_path / "out/_SUCCESS").exists()
 
 
-def test_a_worker_still_ends_if_its_job_takes_the_interpreter_lock_as_the_pulse_stops():
-    source = "import ctypes\nfrom netcdc.runtime.pulse import Pulse\n"
-    source += "Pulse(None, None).stop(0)\nctypes.PyDLL(None).sleep(99)\n"
+def test_a_worker_still_ends_if_its_job_takes_the_interpreter_lock_as_the_heartbeat_stops():
+    source = "import ctypes\nfrom netcdc.worker.heartbeat import HeartbeatProcess\n"
+    source += "HeartbeatProcess(None, None).stop()\nctypes.PyDLL(None).sleep(99)\n"
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, timeout=30)
     assert (done.returncode, done.stderr) == (1, b"")

@@ -10,7 +10,7 @@ import pytest
 from filesystems import sshfs
 from netcdc.buffers import as_bytes
 from netcdc.errors import InputError
-from netcdc.runtime.outputs import OutputFolder, write_part
+from netcdc.storage.outputs import OutputFolder, write_part
 from netcdc.sweeps.folder import claimed
 
 
@@ -73,7 +73,7 @@ def test_two_hosts_cannot_write_to_one_folder_on_a_network_mount(tmp_path, write
 
 
 def test_the_lock_of_a_killed_run_is_taken_over(tmp_path):
-    script = "from netcdc.runtime.outputs import *; held = OutputFolder('.', False); os._exit(0)"
+    script = "from netcdc.storage.outputs import *; held = OutputFolder('.', False); os._exit(0)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert len(os.listdir(tmp_path)) == 2
     with closing(OutputFolder(str(tmp_path), False)) as folder:

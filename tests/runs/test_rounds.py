@@ -14,7 +14,6 @@ import pytest
 import netcdc
 import references
 from harness import CONFIGS, WITH_TOKEN, cli, free_address, started, wait_for
-from netcdc.runtime.rounds import Rounds
 
 
 @references.needs_gcide
@@ -147,16 +146,3 @@ print(json.dumps([dict(result.pairs()) for result in results]))
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)])
     nbclient.NotebookClient(notebook, timeout=60).execute()
     assert json.loads(notebook.cells[0].outputs[0].text) == [{"x": 2, "y": 1}] * 2
-
-
-def test_the_maps_count_each_slice_of_input_once(tmp_path, monkeypatch):
-    seen, run = [], Rounds.run
-
-    async def watched(rounds, *arguments):
-        await run(rounds, *arguments)
-        seen.append(rounds.mapped_input)
-
-    monkeypatch.setattr(Rounds, "run", watched)
-    (tmp_path / "in").write_text("a b\nb c\n" * 500)
-    netcdc.run(CONFIGS / "components.py", input=tmp_path / "in", workers=3, replicas=2, waves=2)
-    assert seen == [4000]

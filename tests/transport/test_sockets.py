@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from netcdc.config import Config
-from netcdc.launch.conduct import listen
+from netcdc.launch.start import listen
 from netcdc.transport import sockets, udp
 
 SO_NO_CHECK = 11

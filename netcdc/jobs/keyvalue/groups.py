@@ -12,7 +12,7 @@ from functools import partial, reduce
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
-from netcdc.jobs import residency
+from netcdc import residency
 from netcdc.jobs.job import Context
 from netcdc.jobs.keyvalue import codec, pages
 from netcdc.jobs.keyvalue.keys import by_preference, hashes, thaw_key

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from netcdc import residency
 from netcdc.buffers import Bytes
-from netcdc.jobs import residency
 from netcdc.jobs.arrays import order_of_small
 from netcdc.jobs.job import SAMPLE_BYTES, Setting
 from netcdc.jobs.keyvalue.keys import hashes

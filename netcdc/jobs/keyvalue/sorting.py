@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from netcdc import residency
 from netcdc.buffers import Bytes
-from netcdc.jobs import residency
 from netcdc.jobs.job import Context
 from netcdc.jobs.keyvalue import codec
 from netcdc.jobs.keyvalue.pages import OBJECT_GROWTH

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, count, pairwise, takewhile
 from typing import Any
 
+from netcdc import residency
 from netcdc.buffers import Bytes
-from netcdc.jobs import residency
 from netcdc.jobs.job import Context
 from netcdc.jobs.keyvalue import codec, pages
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from netcdc.buffers import Bytes
 from netcdc.errors import InputError
-from netcdc.jobs.formats import BAND_HEADER, Band
+from netcdc.jobs.formats import Band
 from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.sources.source import share
 from netcdc.jobs.sources.state import CHUNK, FileState
@@ -58,18 +58,23 @@ class ArrayFiles(StoredFiles):
         super().__init__(states, reading)
         arrays = self._arrays
         self._dtype = np.result_type(*{array.dtype for array in arrays} or {np.dtype(float)})
-        self._height = sum(array.shape[0] for array in arrays)
+        self.height = sum(array.shape[0] for array in arrays)
         self._width = arrays[0].shape[1] if arrays else 0
-        self.size = self._height * self._width * self._dtype.itemsize
+        self._first_row, self._whole_height = 0, self.height
+        self.size = self.height * self._width * self._dtype.itemsize
+
+    def stack(self, first_row: int, height: int) -> None:
+        """Make these rows a part of a taller array, whose other rows are elsewhere."""
+        self._first_row, self._whole_height = first_row, height
 
     def read(self, index: int, count: int) -> Bytes:
-        return self._band(share(self._height, index, count))
-
-    def size_as_slices(self, count: int) -> int:
-        return self.size + count * BAND_HEADER.size
+        return self._band(share(self.height, index, count))
 
     def sample(self) -> Bytes:
-        return self._band(range(0, self._height, 1 + self.size // SAMPLE_BYTES))
+        return self.thinned(1 + self.size // SAMPLE_BYTES)
+
+    def thinned(self, count: int) -> Bytes:
+        return self._band(range(0, self.height, count))
 
     def _start_in_place(self, state: FileState, file: io.BufferedReader) -> int:
         header = self._add_header(state.path, file)
@@ -113,7 +118,7 @@ class ArrayFiles(StoredFiles):
             else:
                 self._fill(target, array, local, columns)
             first, filled = first + array.shape[0], filled + len(local)
-        return Band(band, rows.start, self._height).pack()
+        return Band(band, self._first_row + rows.start, self._whole_height).pack()
 
     def _fill(self, target: NDArray[Any], array: _Header, lines: range, items: range) -> None:
         """Read these items of these lines, a tile at a time. A line is a stored row or column."""

@@ -19,10 +19,6 @@ class Source(ABC):
         """Different slices, which can cost less together than one by one."""
         return [self.read(index, count) for index in indices]
 
-    def size_as_slices(self, count: int) -> int:
-        """The sum of the lengths of `count` slices."""
-        return self.size
-
     @abstractmethod
     def sample(self) -> Bytes:
         """A small slice, spread over the whole input."""

@@ -1,0 +1,1 @@
+"""What the coordinator asks and the workers answer, as typed messages."""

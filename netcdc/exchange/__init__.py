@@ -1,0 +1,1 @@
+"""One coded exchange among nodes. It knows no job, config or coordinator."""

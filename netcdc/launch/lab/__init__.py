@@ -1,0 +1,1 @@
+"""A cluster in a test network: the coordinator and each worker on a host of its own."""

@@ -1,0 +1,92 @@
+"""How netcdc talks to its own subprocesses: typed messages as lines on standard input and output.
+
+A message is the line `netcdc-NAME JSON`, where JSON is the array of its fields. Other lines, such
+as a login's banner, can be told from it. Every subprocess keeps the same rules:
+
+- It reports an error as a `Failed` message, which `receive` raises at the other end.
+- What its own code prints goes to standard error.
+- It ends when its input closes, which also happens when its parent is killed.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from subprocess import Popen
+from typing import IO, Self, TypeVar
+
+import msgspec
+
+from netcdc import errors
+from netcdc.errors import NetcdcError
+
+
+class Message(msgspec.Struct, array_like=True, frozen=True):
+    def line(self) -> bytes:
+        return _prefix(type(self)) + msgspec.json.encode(self) + b"\n"
+
+
+class Failed(Message, frozen=True):
+    kind: str
+    text: str
+
+
+M = TypeVar("M", bound=Message)
+
+
+def _prefix(kind: type[Message]) -> bytes:
+    return f"netcdc-{kind.__name__.lower()} ".encode()
+
+
+def parse(line: bytes, *kinds: type[M]) -> M | None:
+    """The message on this line, if it is of one of the `kinds`. A `Failed` one is raised."""
+    if line.startswith(prefix := _prefix(Failed)):
+        failed = msgspec.json.decode(line.removeprefix(prefix), type=Failed)
+        raise errors.rebuild(failed.kind, failed.text)
+    for kind in kinds:
+        if line.startswith(prefix := _prefix(kind)):
+            return msgspec.json.decode(line.removeprefix(prefix), type=kind)
+    return None
+
+
+class Pipe:
+    """Either end. Any thread may send, and one at a time may receive."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        self._sending = threading.Lock()
+
+    @classmethod
+    def to_child(cls, child: Popen[bytes]) -> Self:
+        assert child.stdin and child.stdout
+        return cls(child.stdout, child.stdin)
+
+    def send(self, message: Message) -> None:
+        """If the other end has gone, `receive` will say so."""
+        with self._sending, suppress(BrokenPipeError, ValueError):
+            self._outgoing.write(message.line())
+            self._outgoing.flush()
+
+    def fail(self, error: NetcdcError) -> None:
+        self.send(Failed(type(error).__name__, errors.as_utf8(str(error))))
+
+    def receive(self, *kinds: type[M]) -> M | None:
+        """The next message of these kinds, or None once the other end has closed."""
+        while line := self._incoming.readline():
+            if (message := parse(line, *kinds)) is not None:
+                return message
+        return None
+
+
+@contextmanager
+def to_parent() -> Iterator[Pipe]:
+    """The body of a subprocess's main. An error in it goes to the parent, and ends the process."""
+    outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    parent = Pipe(sys.stdin.buffer, outgoing)
+    try:
+        yield parent
+    except NetcdcError as error:
+        parent.fail(error)
+        sys.exit(error.exit_status)

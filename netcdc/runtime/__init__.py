@@ -1,1 +1,0 @@
-"""The coordinator and the workers. They execute plans and know no scheme."""

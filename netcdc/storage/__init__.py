@@ -1,0 +1,1 @@
+"""Folders that outlast a run: outputs and kept datasets."""
