@@ -103,6 +103,17 @@ def test_an_undirected_graph_has_each_edge_both_ways(tmp_path, above):
     assert_graph(saved(tmp_path, above + lines("{}\t{}")), both_ways(EDGES))
 
 
+@pytest.mark.parametrize(("kind", "edges"), [("Directed", NAMED), ("Undirected", both_ways(NAMED))])
+def test_an_edge_table_of_gephi(tmp_path, kind, edges):
+    text = "Source,Target,Type,Weight\n" + lines("{},{}," + kind + ",1", NAMED)
+    assert_graph(saved(tmp_path, text), edges)
+
+
+@pytest.mark.parametrize(("above", "first"), [("", "4 6"), ("", "1 5"), ("from to\n", "4 5")])
+def test_a_first_edge_that_is_no_size_line(tmp_path, above, first):
+    assert_graph(saved(tmp_path, f"{above}{first}\n{lines()}"), [tuple(first.split()), *EDGES])
+
+
 def test_symmetrize(tmp_path):
     path = saved(tmp_path, f"{BANNER} pattern general\n5 5 5\n" + lines())
     assert_graph(path, both_ways(EDGES), ["5"], params={"symmetrize": "true"})
@@ -163,6 +174,15 @@ def test_ignored_weights_are_mentioned(tmp_path, caplog):
         (lines("{},{}") + "1,\n", 6, "lacks a name"),
         (lines("{},{}") + '1,"2\n', 6, "quote"),
         ("New York Boston\nNew York Paris\n", 1, "third word"),
+        ("p sp 4 5\n" + lines("a {} {} 7"), 1, "DIMACS"),
+        ("c Made by hand\np edge 4 5\n" + lines("e {} {}"), 2, "DIMACS"),
+        (lines("({}, {})"), 1, "punctuation"),
+        (lines("[{},{}]"), 1, "punctuation"),
+        (lines("('{}', '{}', 7)", NAMED), 1, "punctuation"),
+        (lines("{}: {}"), 1, "punctuation"),
+        ("4 5\n" + lines(), 1, "numbers of nodes and edges"),
+        ("# Sizes\n4 4 5\n" + lines("{} {} 7"), 2, "numbers of nodes and edges"),
+        ("from,to,type\n" + lines("{},{},Directed") + "1,4,Undirected\n", 7, "other direction"),
         ("New York,Boston\n", 1, "can be split"),
         ("% sym dynamic\n1 2 +1 5\n1 2 -1 6\n", 1, "come and go"),
         ("%%MatrixMarket matrix array real general\n2 2\n1\n0\n0\n1\n", 1, "no list of entries"),

@@ -20,6 +20,9 @@ _SOURCE = re.compile(rf"(source|src|from){_NODE}", re.I)
 _TARGET = re.compile(rf"(target|tgt|dst|dest|destination|to){_NODE}", re.I)
 _ATTRIBUTE = re.compile(r"weights?|value|rating|sign|count|time(stamp)?|date|label|type|", re.I)
 _UNIT = re.compile(r"-+|\[.*\]")  # Under the name of a column.
+_DIMACS_PROBLEM = re.compile(r"p\s+[a-z]+\s+\d+\s+\d+\s*")
+_PUNCTUATED = re.compile(r"\s*(\([^()]*\),?|\[[^\[\]]*\],?|[^\s:]+:\s+[^\s:]+)\s*")
+_DIRECTIONS = ("directed", "undirected")
 # Words that name a column or a file more often than a node.
 _HEADING = re.compile(
     r"(numeric_)?(node|vertex|id|user|page|[uv])([ _]?(id)?[ _]?[0-2ab])?|start|end|head|tail"
@@ -33,13 +36,47 @@ def found_layout(path: str, comments: Sequence[Line], data: Sequence[Line]) -> L
     """`data` is the file's first lines that are no comments, and `comments` are above them."""
     if not data:
         return Layout()
+    _refuse_other_forms(path, data)
     layout = _under_header(path, data) or _without_known_header(path, data)
     if comments and not layout.header:
         _follow_comment(comments[-1], layout)
     edges = [_fields(line, layout.separator) for line in data if line.number > layout.above]
     numbered = [_are_numbers(row, layout) for row in edges]
     layout.numbered = len(edges) > 1 and all(_without_total(numbered))
+    if layout.header:
+        _follow_directions(edges, layout)
+    elif layout.numbered and _could_be_sizes(edges):
+        layout.sizes = data[0]
     return layout
+
+
+def _refuse_other_forms(path: str, data: Sequence[Line]) -> None:
+    """Their keywords and brackets would pass for names."""
+    first = next((line for line in data if line.text.split()[:1] != ["c"]), data[0])
+    if _DIMACS_PROBLEM.fullmatch(first.text):
+        raise refusal(path, first, "begins a DIMACS file. Keep only the two nodes of each edge.")
+    if all(_PUNCTUATED.fullmatch(line.text) for line in data):
+        raise refusal(
+            path,
+            data[0],
+            "has punctuation that would become part of the names. Remove it. If it belongs to "
+            "them, put the header 'source target' on the first line.",
+        )
+
+
+def _follow_directions(edges: list[list[str]], layout: Layout) -> None:
+    """Gephi says of each edge whether it is directed."""
+    for column, field in enumerate(edges[0] if edges else ()):
+        if field.lower() in _DIRECTIONS and column not in (layout.source, layout.target):
+            layout.direction, layout.both_ways = column, field.lower() == "undirected"
+
+
+def _could_be_sizes(rows: list[list[str]]) -> bool:
+    """Whether no node is numbered above what the first row would give as the number of nodes."""
+    first, nodes = rows[0], [name for row in rows[1:] for name in row[:2]]
+    if not all(re.fullmatch("[0-9]{1,18}", number) for number in (*first, *nodes)):
+        return False
+    return max(map(int, nodes), default=0) <= max(map(int, first[:-1]), default=-1)
 
 
 def _without_total(numbered: list[bool]) -> list[bool]:

@@ -37,6 +37,8 @@ class Layout:
     numbered: bool = False  # The names are numbers.
     both_ways: bool = False
     bipartite: bool = False
+    direction: int | None = None  # The column that says Directed or Undirected.
+    sizes: Line | None = None  # The first edge, if it could instead count the nodes and edges.
     # What a Matrix Market file declares.
     nodes: int | None = None
     entries: int | None = None

@@ -123,6 +123,7 @@ class _Reader:
         data = text.encode()
         self._lines = int(np.count_nonzero(as_bytes(data) == ord("\n")))
         if self._are_plain_pairs(data):
+            self._entries += self._lines
             return text
         ends = self._ends(data)
         self._entries += len(ends) // 2
@@ -135,6 +136,14 @@ class _Reader:
         """The nodes that the file declares, and that have no edge."""
         if self._has_more_columns:
             log.warning("%s has weights or other further columns, which are ignored.", self._path)
+        sizes = self._layout.sizes
+        if sizes and re.findall("[0-9]+", sizes.text)[-1] == str(self._entries - 1):
+            raise refusal(
+                self._path,
+                sizes,
+                "may give the numbers of nodes and edges. If so, begin it with #. If it is an "
+                "edge, put a header above it, like 'FromNodeId ToNodeId'.",
+            )
         if self._layout.entries not in (None, self._entries):
             raise InputError(
                 f"Line {self._layout.above} of {self._path} declares {self._layout.entries:,} "
@@ -235,6 +244,13 @@ class _Reader:
                 f"is outside the matrix. Number its rows and columns from 1 to {layout.nodes}.",
             )
             self._has_edge[numbers] = True
+        if layout.direction is not None and layout.direction < (layout.columns or 0):
+            goes_both_ways = np.isin(fields[firsts + layout.direction].initials(), list(b"Uu"))
+            refuse(
+                goes_both_ways != layout.both_ways,
+                "has the other direction than the first edge. Put the directed and the undirected "
+                "edges in two files.",
+            )
         is_named = layout.header or (layout.source, layout.target) != (0, 1)
         if layout.columns != 2 and not (layout.numbered or is_named):
             refuse(
