@@ -55,7 +55,7 @@ def _rows(
     # Much TSV is written without quoting, and there two stray quotes would swallow whole rows.
     may_span_lines = quoting or delimiter != "\t"
     names: list[str] | None = None
-    last_heading = None  # As it is written, if no row of data can be like the header.
+    heading = None  # The header as it is written, unless a row of data could be like it.
     line = 1  # Where the row begins.
     try:
         for row in reader:
@@ -71,8 +71,8 @@ def _rows(
             elif names is None:
                 names = _names(row)
                 if len(row) > 1 and not all(map(str.isdigit, filter(None, names))):
-                    last_heading = row[-1]
-            elif row[-1] == last_heading and _is_header(row, names):
+                    heading = row
+            elif row == heading:
                 raise InputError(
                     f"Bad CSV: line {line} of {path} repeats the header, as when files are joined. "
                     "Remove that line, or give the files separately."
@@ -92,12 +92,6 @@ def _rows(
 def _is_empty_value(row: list[str], names: list[str] | None, header: bool) -> bool:
     """A table of one column has `""` for it, so that it differs from a blank line."""
     return row == [""] and (not header or len(names or ()) == 1)
-
-
-def _is_header(row: list[str], names: list[str]) -> bool:
-    """A second file brings its own byte-order mark, after which a quote is plain text."""
-    first, *others = map(str.strip, row)
-    return [first.removeprefix("\ufeff").strip('"'), *others] == names
 
 
 def _names(header: list[str]) -> list[str]:

@@ -89,6 +89,24 @@ def test_every_line_is_in_one_slice(tmp_path_factory, small_file, texts, count, 
         assert lines(folder, count=count) == expected
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("last", ["", "\ufeff"])
+def test_joined_files_each_lose_their_mark(tmp_path, either_way, end, last):
+    (tmp_path / "a").write_bytes((f"\ufeffa{end}" * 9000 + f"b\ufeff{end}{last}").encode())
+    (tmp_path / "b").write_bytes(f"c{end}\ufeffc".encode())
+    assert lines(tmp_path) == {"a": 9000, "b\ufeff": 1, "c": 2}
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [("utf-8", "cp1252"), ("utf-8", "utf-16-le"), ("utf-16-be", "utf-16-le")],
+)
+def test_a_mark_that_contradicts_the_encoding(tmp_path, written, given):
+    (tmp_path / "a").write_bytes("\ufeffé\n".encode(written))
+    with pytest.raises(InputError, match=f"mark of {written[:5].upper()}.*not {given}"):
+        lines(tmp_path, encoding=given)
+
+
 def test_a_line_longer_than_a_slice(tmp_path):
     (tmp_path / "t").write_text("a\n" + "x" * 3_000_000 + "\nb")
     assert lines(tmp_path / "t", count=20) == Counter(["a", "x" * 3_000_000, "b"])
@@ -445,6 +463,16 @@ def test_large_arrays_and_their_samples(tmp_path, order, shape):
     assert np.array_equal(np.concatenate([band.rows for band in slices(Array(), tmp_path)]), whole)
     sample = Array().parse(open_files(Array(), [str(tmp_path)]).sample())
     assert np.array_equal(sample.rows, whole[::5])
+
+
+def test_numbered_arrays_are_not_stacked_out_of_order(tmp_path):
+    paths = [tmp_path / f"band{n}.npy" for n in (8, 9, 10)]
+    for number, path in enumerate(paths):
+        np.save(path, [[number]])
+    with pytest.raises(InputError, match=r"band10\.npy before .*band8\.npy.*zeros"):
+        slices(Array(), tmp_path)
+    [band] = slices(Array(), *paths, count=1)
+    assert band.rows.tolist() == [[0], [1], [2]]
 
 
 def test_bad_arrays(tmp_path):

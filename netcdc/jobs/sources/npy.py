@@ -1,8 +1,10 @@
 """Files of 2-D arrays, stacked by rows."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -50,10 +52,24 @@ class _Header:
             )
 
 
+def _require_clear_order(paths: list[str]) -> None:
+    """A folder is read in name order, which puts band10 before band2."""
+    if paths != sorted(paths):
+        return
+    for pair in pairwise(paths):
+        first, second = ([*map(int, re.findall("[0-9]+", path))] for path in pair)
+        if first > second and len({re.sub("[0-9]+", "0", path) for path in pair}) == 1:
+            raise InputError(
+                f"Name order puts {pair[0]} before {pair[1]}. Pad the numbers with zeros, or give "
+                "each file with its own --input, in the order of the rows."
+            )
+
+
 class ArrayFiles(StoredFiles):
     """Rows cost the same wherever they are, so arrays are cut into bands, and not dealt."""
 
     def __init__(self, states: Sequence[FileState], reading: Reading) -> None:
+        _require_clear_order([state.path for state in states])
         self._arrays: list[_Header] = []
         super().__init__(states, reading)
         arrays = self._arrays

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import IO
 
 from netcdc.buffers import Bytes, as_bytes
@@ -12,7 +12,7 @@ from netcdc.errors import InputError
 from netcdc.jobs.formats import Format
 from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.rows import UnfinishedRow
-from netcdc.jobs.sources.decoding import decode, in_whole_lines
+from netcdc.jobs.sources.decoding import decode, in_whole_lines, without_marks
 from netcdc.jobs.sources.state import FileState
 from netcdc.jobs.sources.stored import Reading, StoredFiles, chunks_of
 
@@ -24,7 +24,7 @@ class TextFiles(StoredFiles):
 
     def __init__(self, states: Sequence[FileState], format: Format, reading: Reading) -> None:
         self._format = format
-        self._has_returns = False
+        self._has_returns = self._has_marks = False
         self._unended: list[FileState] = []  # Taken for finished, though the last line has no end.
         super().__init__(states, reading)
 
@@ -36,6 +36,8 @@ class TextFiles(StoredFiles):
         if self._has_returns:
             for index, numbers in enumerate(groups):
                 slices[index] = _with_line_feeds(slices[index], self._blocks.lengths(numbers))
+        if self._has_marks:
+            slices = [as_bytes(without_marks(str(data.data, "utf-8")).encode()) for data in slices]
         return slices
 
     def sample(self) -> Bytes:
@@ -72,6 +74,9 @@ class TextFiles(StoredFiles):
             if "\r" in text:
                 self._has_returns = True
                 shortened += text.count("\r\n")
+            if marks := len(text) - len(without_marks(text)):
+                self._has_marks = True
+                shortened += marks * len(codecs.BOM_UTF8)
         in_blocks = self._blocks.size - before
         return in_blocks - shortened + self._copy_last_line(state, offset + in_blocks)
 
@@ -80,8 +85,8 @@ class TextFiles(StoredFiles):
         if state.growing or not (length := (state.length or 0) - offset):
             return 0
         self._unended.append(state)
-        line = decode(state.path, [state.read(offset, length)], "utf-8", final=True, offset=offset)
-        return self._copy.add(map(str.encode, chain(line, ["\n"]))).size
+        text = decode(state.path, [state.read(offset, length)], "utf-8", final=True, offset=offset)
+        return self._copy.add(map(str.encode, map(_ended, in_whole_lines(text)))).size
 
     def _cut(self, data: bytes, is_last: bool) -> list[int]:
         # A carriage return at the very end may be half of a line end.
