@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from harness import wait_for
 from netcdc.errors import InputError, RunError
 from netcdc.jobs.catalog import find_job
-from netcdc.jobs.formats import Array, Lines, Records, Rows
+from netcdc.jobs.formats import BAND_HEADER, Array, Lines, Records, Rows
 from netcdc.jobs.keyvalue.pages import even_table
 from netcdc.jobs.sources import (
     Reading,
@@ -50,7 +50,8 @@ def either_way(request, monkeypatch):
 def slices(format, *paths, count=5, encoding="utf-8"):
     source = open_files(format, list(map(str, paths)), encoding, None)
     read = source.read_several(range(count), count)
-    assert sum(map(len, read)) == source.size_as_slices(count)
+    headers = count * BAND_HEADER.size if isinstance(format, Array) else 0
+    assert sum(map(len, read)) == source.size + headers
     return list(map(format.parse, read))
 
 
