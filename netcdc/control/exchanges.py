@@ -6,6 +6,7 @@ from netcdc.control.message import Call, Record
 from netcdc.exchange.meter import Span
 from netcdc.exchange.store import BufferSet, Kind
 from netcdc.plans.plan import Part
+from netcdc.report import WorkerFacts
 from netcdc.transport.peers import Channel, Endpoint, MeshSettings
 from netcdc.transport.sockets import Address
 
@@ -18,7 +19,7 @@ class Snapshot(Record):
     padding: float = 0.0
     round: int = -1
     spans: dict[str, Span] = {}
-    facts: dict[str, int | bool] = {}  # Only in the answer to `Account`.
+    facts: WorkerFacts = {}  # Only in the answer to `Account`.
 
 
 # An operation is one placement or one job. A node takes part in one at a time.

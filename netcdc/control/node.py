@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable
+from typing import Final
 
 from netcdc.control import exchanges as calls
 from netcdc.control.mesh_service import MeshService
@@ -18,7 +19,7 @@ from netcdc.transport.mtu import Prober
 from netcdc.transport.sockets import Address
 
 Counts = Counter[tuple[str, str, str]]  # Bytes by transport, account and kind.
-_REJECTED = ("rejected_datagrams", "rejected_connections")
+_REJECTED: Final = ("rejected_datagrams", "rejected_connections")
 
 
 class Node:
@@ -83,7 +84,10 @@ class Node:
 
     def account(self, call: calls.Account) -> calls.Snapshot:
         snapshot = self.snapshot()
-        snapshot.facts = {**self.mesh.facts(), **self._rejected(), "spilled": self.spool.spilled}
+        snapshot.facts = self.mesh.facts() | {"spilled": self.spool.spilled}
+        rejected = self._rejected()
+        for name in _REJECTED:
+            snapshot.facts[name] = rejected[name]
         return snapshot
 
     def disconnect(self) -> None:
@@ -104,8 +108,10 @@ class Node:
         return counts
 
     def _rejected(self) -> Counter[str]:
-        facts = self.mesh.facts() if self._service else {}
-        return Counter({n: self._carried_facts[n] + facts.get(n, 0) for n in _REJECTED})
+        rejected = self._carried_facts.copy()
+        if self._service:
+            rejected.update({name: self.mesh.facts()[name] for name in _REJECTED})
+        return rejected
 
     def _bind(self, call: calls.Bind) -> calls.Bound:
         self.disconnect()

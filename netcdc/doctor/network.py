@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 from netcdc import platforms
 from netcdc.config import Config
 from netcdc.doctor.finding import Finding
 from netcdc.doctor.trial import FEWEST_FOR_GROUPS
-from netcdc.report import Report
+from netcdc.report import NetworkFacts, Report
 
 _NAMES_SHOWN = 12
 _MULTICAST_REMEDY = (
@@ -81,7 +80,7 @@ def _multicast(report: Report, names: Mapping[int, str]) -> Iterator[Finding]:
         yield Finding("multicast", "ok", "It reaches every worker from every other.")
 
 
-def _mtu(network: Mapping[str, Any], asked: int) -> Finding:
+def _mtu(network: NetworkFacts, asked: int) -> Finding:
     used = network["mtu"]
     if reason := network["mtu_reason"]:
         remedy = (

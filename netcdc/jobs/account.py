@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeVar
 import msgpack
 
 from netcdc.errors import InputError
+from netcdc.report import InputFilesRow
 
 HEAD_BYTES = 4096
 # Heads only rule out pairs of files. Where these bits agree by chance, full digests decide.
@@ -74,7 +75,7 @@ class Account:
         """The files, grouped by the workers that have them."""
         return _grouped(self.files, lambda file: file.workers)
 
-    def summary(self) -> list[dict[str, object]]:
+    def summary(self) -> list[InputFilesRow]:
         return [
             {
                 "workers": list(workers),

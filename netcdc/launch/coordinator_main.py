@@ -17,7 +17,7 @@ from netcdc.jobs.catalog import find_job
 from netcdc.launch import remote
 from netcdc.launch.spec import LaunchSpec, Watch
 from netcdc.launch.start import coordinator_here
-from netcdc.mapreduce.request import Coordinates, Outcome, Request
+from netcdc.mapreduce.request import Coordinates, Request
 from netcdc.pipes import Pipe
 from netcdc.progress import Progress
 from netcdc.transport.guard import explain
@@ -82,14 +82,14 @@ async def _answer(
 
     async with turn:
         try:
-            outcome = Outcome({}, None)
+            done = remote.Done(ask.number, None, None)
             if ask.action == "start":
                 await coordinator.start(show)
             else:
                 request = await tasks.in_background(partial(_unpickled, ask.request))
                 operate = coordinator.place if ask.action == "place" else coordinator.run
-                outcome = await operate(request, show)
-            parent.send(remote.Done(ask.number, *outcome))
+                done = remote.Done(ask.number, *await operate(request, show))
+            parent.send(done)
         except Exception as raised:
             error = explain(raised)
             parent.send(remote.Refused(ask.number, type(error).__name__, as_utf8(str(error))))

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from subprocess import Popen
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -23,6 +23,7 @@ from netcdc.jobs import shipping
 from netcdc.mapreduce.request import Outcome, Request
 from netcdc.pipes import Message, Pipe
 from netcdc.progress import Progress, ShowProgress
+from netcdc.report import Report
 
 log = logging.getLogger("netcdc")
 
@@ -76,8 +77,13 @@ class Step(Message, frozen=True):
 
 class Done(Message, frozen=True):
     number: int
-    report: dict[str, Any]
+    report: Report | None  # A start has none.
     held: int | None
+
+    @property
+    def outcome(self) -> Outcome:
+        assert self.report
+        return Outcome(self.report, self.held)
 
 
 class Refused(Message, frozen=True):
@@ -126,10 +132,10 @@ class RemoteCoordinator:
         await self._ask("start", None, progress)
 
     async def place(self, request: Request, progress: ShowProgress) -> Outcome:
-        return await self._ask("place", request, progress)
+        return (await self._ask("place", request, progress)).outcome
 
     async def run(self, request: Request, progress: ShowProgress) -> Outcome:
-        return await self._ask("run", request, progress)
+        return (await self._ask("run", request, progress)).outcome
 
     def release(self, held: int) -> None:
         self._send(Release(held))
@@ -146,9 +152,7 @@ class RemoteCoordinator:
                     loop.call_soon_threadsafe(self._inbox.put_nowait, message)
             loop.call_soon_threadsafe(self._inbox.put_nowait, None)
 
-    async def _ask(
-        self, action: Action, request: Request | None, progress: ShowProgress
-    ) -> Outcome:
+    async def _ask(self, action: Action, request: Request | None, progress: ShowProgress) -> Done:
         number = next(self._numbers)
         has_name = request is None or request.config.job
         if self._hello is None:
@@ -160,20 +164,20 @@ class RemoteCoordinator:
             request = replace(request, job=None)  # type: ignore[arg-type]
         self._send(Ask(number, action, await tasks.in_background(lambda: shipping.dumps(request))))
         try:
-            outcome = await self._follow(number, progress)
-            while outcome is None:
-                outcome = await self._follow_launch(number, progress)
-            return outcome
+            done = await self._follow(number, progress)
+            while done is None:
+                done = await self._follow_launch(number, progress)
+            return done
         except BaseException:
             self._send(Interrupt(number))
             raise
 
-    async def _follow_launch(self, number: int, progress: ShowProgress) -> Outcome | None:
+    async def _follow_launch(self, number: int, progress: ShowProgress) -> Done | None:
         assert self._start_workers
-        outcome = await tasks.unless(self._start_workers(), self._follow(number, progress))
-        return outcome or await self._follow(number, progress)
+        done = await tasks.unless(self._start_workers(), self._follow(number, progress))
+        return done or await self._follow(number, progress)
 
-    async def _follow(self, number: int, progress: ShowProgress) -> Outcome | None:
+    async def _follow(self, number: int, progress: ShowProgress) -> Done | None:
         """Returns None when the workers are to be started, and when they have joined."""
         while True:
             match await self._next():
@@ -184,7 +188,7 @@ class RemoteCoordinator:
                 case Refused() as refused if refused.number == number:
                     raise errors.rebuild(refused.kind, refused.text)
                 case Done() as done if done.number == number:
-                    return Outcome(done.report, done.held)
+                    return done
                 case Done(held=int(held)):  # It ended before its interrupt came.
                     self.release(held)
 

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -22,7 +22,20 @@ from netcdc.mapreduce.ledger import Ledger, RoundBook, joined, tally_of
 from netcdc.mapreduce.request import Request
 from netcdc.plans import measures
 from netcdc.plans.plan import Plan
-from netcdc.report import FORMAT, Report
+from netcdc.report import (
+    FORMAT,
+    DatasetFacts,
+    InputFilesRow,
+    NetworkFacts,
+    PhaseSeconds,
+    PhaseSpan,
+    Report,
+    RoundRow,
+    ShuffleBytes,
+    StageSeconds,
+    TrafficRow,
+    WorkerRow,
+)
 from netcdc.transport import sockets
 from netcdc.transport import tally as t
 
@@ -47,7 +60,7 @@ class Baseline:
 class Findings:
     attempt: Attempt  # The last one, with the plan of the first.
     input_size: int
-    input_files: list[dict[str, Any]]
+    input_files: list[InputFilesRow]
     waves: int
     dataset: Dataset | None
     results: Sequence[Reduced] = ()  # None for a placement.
@@ -86,7 +99,9 @@ def write_up(
             "input": findings.input_size,
             "intermediate": intermediate,
             "shuffle": shuffle,
-            **{name: t.total(tally, name) for name in (t.PLACEMENT, t.OUTPUT, t.CONTROL)},
+            "placement": t.total(tally, t.PLACEMENT),
+            "output": t.total(tally, t.OUTPUT),
+            "control": t.total(tally, t.CONTROL),
             "kernel": None,
         },
         "seconds": _seconds(request, ledger),
@@ -132,7 +147,7 @@ def _checks(request: Request, findings: Findings) -> list[str]:
     return [*checks, "recomputed"] if request.config.verify == "full" else checks
 
 
-def _dataset(findings: Findings) -> dict[str, Any] | None:
+def _dataset(findings: Findings) -> DatasetFacts | None:
     if not (dataset := findings.dataset):
         return None
     restored = findings.attempt.ledger.restored_slices
@@ -143,16 +158,24 @@ def _ratio(part: float, whole: int) -> float:
     return part / whole if whole else 0.0
 
 
-def _shuffle_bytes(tally: t.Tally, padding: float) -> dict[str, int]:
+def _shuffle_bytes(tally: t.Tally, padding: float) -> ShuffleBytes:
+    def overhead(kind: str) -> int:
+        return tally[t.SHUFFLE, kind] + tally[t.RECOVERY, kind]
+
     coded = tally[t.SHUFFLE, t.CODED]
     padded = min(round(padding), coded)
     # All that a loss makes the others send is repair, but for its overheads.
     resent = tally[t.RECOVERY, t.CODED] + tally[t.RECOVERY, t.COPIES]
-    counts = {"payload": coded - padded, "padding": padded, t.COPIES: tally[t.SHUFFLE, t.COPIES]}
-    for kind in (t.FRAMING, t.REPAIR, t.FEEDBACK, t.HEADERS):
-        counts[kind] = tally[t.SHUFFLE, kind] + tally[t.RECOVERY, kind]
-    counts[t.REPAIR] += resent
-    return counts | {"wire": sum(counts.values())}
+    return {
+        "payload": coded - padded,
+        "padding": padded,
+        "copies": tally[t.SHUFFLE, t.COPIES],
+        "framing": overhead(t.FRAMING),
+        "repair": overhead(t.REPAIR) + resent,
+        "feedback": overhead(t.FEEDBACK),
+        "headers": overhead(t.HEADERS),
+        "wire": t.total(tally, t.SHUFFLE) + t.total(tally, t.RECOVERY),
+    }
 
 
 def _transport(asked: str, pool: Pool) -> tuple[str, str]:
@@ -175,19 +198,17 @@ def _transport(asked: str, pool: Pool) -> tuple[str, str]:
     return transport, "Probes reached every receiver."
 
 
-def _network(attempt: Attempt, rejected_joins: int) -> dict[str, Any]:
+def _network(attempt: Attempt, rejected_joins: int) -> NetworkFacts:
     pool, transfers = attempt.pool, attempt.transfers
-
-    def summed(fact: str) -> int:
-        return sum(snapshot.facts.get(fact, 0) for snapshot in pool.snapshots.values())
-
+    facts = [snapshot.facts for snapshot in pool.snapshots.values()]
+    rejected_peers = sum(each.get("rejected_connections", 0) for each in facts)
     return {
         "mtu": transfers.packet_size.mtu,
         "groups": transfers.groups,
         "mtu_reason": transfers.packet_size.reason,
         "tcp_headers_counted": sockets.LINUX,
-        "rejected_datagrams": summed("rejected_datagrams"),
-        "rejected_connections": rejected_joins + summed("rejected_connections"),
+        "rejected_datagrams": sum(each.get("rejected_datagrams", 0) for each in facts),
+        "rejected_connections": rejected_joins + rejected_peers,
         "over_tcp": [
             {"sender": sender, "receiver": receiver, "reason": why}
             for (sender, receiver), why in sorted(pool.demotions.items())
@@ -207,7 +228,7 @@ def _summed(books: list[RoundBook], *phases: str) -> float:
     return sum(_length(book.span(*phases)) for book in books)
 
 
-def _seconds(request: Request, ledger: Ledger) -> dict[str, float]:
+def _seconds(request: Request, ledger: Ledger) -> PhaseSeconds:
     books = ledger.abandoned + ledger.rounds
     return {
         "start": (ledger.ready_at or request.began) - request.began,
@@ -221,13 +242,19 @@ def _seconds(request: Request, ledger: Ledger) -> dict[str, float]:
     }
 
 
-def _stages(request: Request, ledger: Ledger) -> dict[str, float]:
-    stages = {phase: _summed(ledger.rounds, phase) for phase in _WORKER_PHASES}
-    renamed = {"shuffle" if phase == "transfer" else phase: s for phase, s in stages.items()}
-    return {"plan": request.planning_seconds, **renamed}
+def _stages(request: Request, ledger: Ledger) -> StageSeconds:
+    books = ledger.rounds
+    return {
+        "plan": request.planning_seconds,
+        "map": _summed(books, "map"),
+        "encode": _summed(books, "encode"),
+        "shuffle": _summed(books, "transfer"),
+        "decode": _summed(books, "decode"),
+        "reduce": _summed(books, "reduce"),
+    }
 
 
-def _traffic(plan: Plan, ledger: Ledger) -> list[dict[str, Any]]:
+def _traffic(plan: Plan, ledger: Ledger) -> list[TrafficRow]:
     """Payload and padding for each sender and set of receivers."""
     sizes = Counter[tuple[int, tuple[int, ...]]]()
     for (sender, receivers, _), size in zip(
@@ -237,7 +264,7 @@ def _traffic(plan: Plan, ledger: Ledger) -> list[dict[str, Any]]:
     return [{"sender": s, "receivers": list(to), "bytes": size} for (s, to), size in sizes.items()]
 
 
-def _round_row(book: RoundBook) -> dict[str, Any]:
+def _round_row(book: RoundBook) -> RoundRow:
     return {
         "name": book.name,
         "intermediate": book.intermediate,
@@ -249,9 +276,9 @@ def _round_row(book: RoundBook) -> dict[str, Any]:
     }
 
 
-def _worker_row(worker: int, pool: Pool, ledger: Ledger, origin: float) -> dict[str, Any]:
+def _worker_row(worker: int, pool: Pool, ledger: Ledger, origin: float) -> WorkerRow:
     member, snapshot = pool.members[worker], pool.snapshots.get(worker, Snapshot())
-    phases = {}
+    phases: dict[str, PhaseSpan] = {}
     for phase in _WORKER_PHASES:
         if span := joined(book.spans.get(worker, {}).get(phase) for book in ledger.rounds):
             start, end = span.first - origin, span.last - origin

@@ -7,6 +7,7 @@ import msgspec
 import xxhash
 
 from netcdc.errors import InputError
+from netcdc.report import InputFilesRow
 
 FORMAT = "netcdc-dataset/1"
 
@@ -23,7 +24,7 @@ class Description(msgspec.Struct, frozen=True):
     replaces: list[str]  # The ids of the datasets that were in its folder before it.
     reads: dict[str, Any]  # Its format's name and fields.
     size: int  # Of its records.
-    input_files: list[dict[str, Any]]  # As in the report.
+    input_files: list[InputFilesRow]
     scheme: str
     design: str | None
     reason: str

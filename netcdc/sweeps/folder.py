@@ -8,10 +8,10 @@ from pathlib import Path
 
 from netcdc.errors import InputError
 from netcdc.jobs.files import inode, match_files
-from netcdc.report import Report, write_report
+from netcdc.report import INDEX_FORMAT, IndexEntry, Report, write_report
 from netcdc.storage.locks import locked
 from netcdc.sweeps.points import Point
-from netcdc.sweeps.reading import INDEX, INDEX_FORMAT, read_index
+from netcdc.sweeps.reading import INDEX, read_index
 from netcdc.sweeps.rows import Row, measurements, settings
 from netcdc.views.spreadsheet import write_csv
 
@@ -77,7 +77,7 @@ def refuse_as_input(folder: Path, patterns: Iterable[str]) -> None:
 
 def write_listings(folder: Path, runs: list[Run]) -> list[Row]:
     """Write the index and the table, and return the table's rows."""
-    entries = [
+    entries: list[IndexEntry] = [
         {
             "point": run.point.key,
             "repeat": run.repeat,
@@ -90,7 +90,7 @@ def write_listings(folder: Path, runs: list[Run]) -> list[Row]:
     ]
     write_report({"format": INDEX_FORMAT, "runs": entries}, folder / INDEX)
     rows = [
-        entry
+        dict(entry)
         | {"report": run.file if run.row else None}
         | settings(run.point.options)
         | (run.row or {})

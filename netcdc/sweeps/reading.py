@@ -2,108 +2,49 @@
 
 import json
 import os
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar, cast
+
+import msgspec
 
 from netcdc.designs.refusals import MAX_WORKERS
 from netcdc.documents import read_text
 from netcdc.errors import InputError
-from netcdc.report import FORMAT, Report
+from netcdc.report import FORMAT, INDEX_FORMAT, Report, SweepIndex
 from netcdc.views.html import Gap
 
-INDEX, INDEX_FORMAT = "sweep.json", "netcdc-sweep/1"
+INDEX = "sweep.json"
+
+Schema = TypeVar("Schema", Report, SweepIndex)
 
 
-# A shape is a type, a test, a dict of required fields, a list of one shape, or one of these two.
-class Maybe(NamedTuple):
-    shape: Any
+def read_report(path: Path) -> Report:
+    return _as_report(_read(path, FORMAT), path)
 
 
-class Each(NamedTuple):
-    """A mapping with any names."""
-
-    shape: Any
+def read_index(path: Path) -> SweepIndex:
+    return _validated(_read(path, INDEX_FORMAT), SweepIndex, path)
 
 
-def _number(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e30  # Which leaves out NaN.
-
-
-def _amount(value: Any) -> bool:
-    return _number(value) and value >= 0
-
-
-def _fraction(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch(r"\d{1,200}(/[1-9]\d{0,200})?", value))
-
-
-def _below(limit: int) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, int) and 0 <= value < limit
-
-
-def _fields(names: str, shape: Any) -> dict[str, Any]:
-    return dict.fromkeys(names.split(), shape)
-
-
-def _report_shape(workers: int, in_lab: bool) -> dict[str, Any]:
-    worker = _below(workers)
-    return {
-        **_fields("job scheme transport date", str),
-        "design": Maybe(str),
-        "rounds": _amount,
-        "lost_workers": [worker],
-        "load": _fields("planned lower_bound uncoded_multicast uncoded_unicast", _fraction)
-        | _fields("coded wire", _amount),
-        "bytes": {
-            **_fields("input intermediate placement output control", _amount),
-            "shuffle": _fields(
-                "payload padding copies framing repair feedback headers wire", _amount
-            ),
-            "kernel": _amount if in_lab else Maybe(_amount),
-        },
-        "seconds": _fields("shuffle job total", _number),
-        "stages": Maybe(_fields("plan map encode shuffle decode reduce", _number)),
-        "lab": Maybe(
-            _fields("kind topology", str)
-            | _fields("loss delay kernel_over_ledger", _amount)
-            | _fields("rate link_limit", Maybe(_amount))
-        ),
-        "placement": _fields("replicas reducers", _fraction)
-        | _fields("files functions", [[worker]]),
-        "traffic": [{"sender": worker, "receivers": [worker], "bytes": _amount}],
-        "per_worker": [
-            {"worker": worker, "machine": str, "phases": Each(_fields("start end", _number))}
-        ],
-        "settings": dict,
-        "versions": Each(str),
-    }
-
-
-_INDEX_SHAPE = {
-    "runs": [_fields("point status label", str) | _fields("message report", Maybe(str))]
-}
-
-
-def _check(value: Any, shape: Any, where: str) -> None:
-    if isinstance(shape, Maybe):
-        if value is not None:
-            _check(value, shape.shape, where)
-    elif isinstance(shape, dict | Each):
-        _check(value, dict, where)
-        fields = dict.fromkeys(value, shape.shape) if isinstance(shape, Each) else shape
-        for name, inner in fields.items():
-            place = f"{where}.{name}".lstrip(".")
-            if name not in value:
-                raise ValueError(f"{place} is missing")
-            _check(value[name], inner, place)
-    elif isinstance(shape, list):
-        _check(value, list, where)
-        for item in value:
-            _check(item, shape[0], where)
-    elif not (isinstance(value, shape) if isinstance(shape, type) else shape(value)):
-        raise ValueError(f"{where} has the value {value!r:.40}")
+def gather(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Report], list[Gap]]:
+    """The reports in files, folders and sweeps, and the sweeps' runs that left none."""
+    reports: list[Report] = []
+    gaps: list[Gap] = []
+    for path in (file for given in paths for file in _files(Path(given))):
+        document = _read(path, FORMAT, INDEX_FORMAT)
+        if document["format"] == FORMAT:
+            reports.append(_as_report(document, path))
+            continue
+        for run in _validated(document, SweepIndex, path)["runs"]:
+            # The index of a sweep that was killed still calls its finished runs pending.
+            stored = path.parent / run["report"] if run["report"] else None
+            if stored and (run["status"] == "done" or stored.is_file()):
+                reports.append(read_report(stored))
+            else:
+                gaps.append(Gap(run["label"], run["status"], run["message"] or ""))
+    # A copy of a report is not another repeat.
+    return list({json.dumps(report): report for report in reports}.values()), gaps
 
 
 def _read(path: Path, *formats: str) -> dict[str, Any]:
@@ -118,43 +59,44 @@ def _read(path: Path, *formats: str) -> dict[str, Any]:
     if found not in formats:
         has = f"the format {found!r:.40}" if found else "no format"
         raise InputError(f"{path} has {has}, where netcdc expects {formats[0]}. Leave it out.")
-    try:
-        if found == INDEX_FORMAT:
-            _check(document, _INDEX_SHAPE, "")
-        else:
-            _check(document, {"workers": lambda k: _below(MAX_WORKERS + 1)(k) and k}, "")
-            _check(document, _report_shape(document["workers"], bool(document.get("lab"))), "")
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}. Leave it out, or run it again.") from None
     return dict(document)
 
 
-def read_report(path: Path) -> Report:
-    return _read(path, FORMAT)
+def _validated(document: dict[str, Any], schema: type[Schema], path: Path) -> Schema:
+    try:
+        msgspec.convert(document, schema)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _damaged(path, str(error)) from None
+    return cast(
+        Schema, document
+    )  # The converted copy lacks the keys that the schema does not know.
 
 
-def read_index(path: Path) -> dict[str, Any]:
-    return _read(path, INDEX_FORMAT)
+def _as_report(document: dict[str, Any], path: Path) -> Report:
+    """Beyond the schema, some keys must agree with others."""
+    report = _validated(document, Report, path)
+    workers = report["workers"]
+    if workers > MAX_WORKERS:
+        raise _damaged(path, f"`workers` is over the limit of {MAX_WORKERS:,}")
+    if report["lab"] and report["bytes"]["kernel"] is None:
+        raise _damaged(path, "it has a `lab`, but `bytes.kernel` is null")
+    for key, named in _named_workers(report):
+        if (last := max(named, default=0)) >= workers:
+            raise _damaged(path, f"`{key}` names worker {last}, but `workers` is {workers}")
+    return report
 
 
-def gather(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Report], list[Gap]]:
-    """The reports in files, folders and sweeps, and the sweeps' runs that left none."""
-    reports: list[Report] = []
-    gaps: list[Gap] = []
-    for path in (file for given in paths for file in _files(Path(given))):
-        document = _read(path, FORMAT, INDEX_FORMAT)
-        if document["format"] == FORMAT:
-            reports.append(document)
-            continue
-        for run in document["runs"]:
-            # The index of a sweep that was killed still calls its finished runs pending.
-            stored = run["report"] and path.parent / run["report"]
-            if stored and (run["status"] == "done" or stored.is_file()):
-                reports.append(read_report(stored))
-            else:
-                gaps.append(Gap(run["label"], run["status"], run["message"] or ""))
-    # A copy of a report is not another repeat.
-    return list({json.dumps(report): report for report in reports}.values()), gaps
+def _named_workers(report: Report) -> Iterator[tuple[str, list[int]]]:
+    yield "lost_workers", report["lost_workers"]
+    yield "per_worker", [row["worker"] for row in report["per_worker"]]
+    for holders in report["placement"]["files"] + report["placement"]["functions"]:
+        yield "placement", holders
+    for row in report["traffic"]:
+        yield "traffic", [row["sender"], *row["receivers"]]
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged: {cause}. Leave it out, or run it again.")
 
 
 def _files(path: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from netcdc.protocol import frames
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.frames import Frame
 from netcdc.protocol.outgoing import Detour
+from netcdc.report import WorkerFacts
 from netcdc.transport import sockets, tcp
 from netcdc.transport.fanout import Fanout
 from netcdc.transport.guard import Guard
@@ -102,7 +103,7 @@ class Mesh:
     def tallies(self) -> dict[str, Tally]:
         return {"multicast": self._multicast.tally, "fanout": self._fanout.tally}
 
-    def facts(self) -> dict[str, int]:
+    def facts(self) -> WorkerFacts:
         return self._multicast.facts | {
             "rejected_datagrams": self._multicast.rejected,
             "rejected_connections": self._fanout.rejected,

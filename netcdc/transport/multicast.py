@@ -18,6 +18,7 @@ from netcdc.protocol.frames import Frame
 from netcdc.protocol.outgoing import Detour
 from netcdc.protocol.receiver import Receiver
 from netcdc.protocol.sender import Burst, Sender
+from netcdc.report import WorkerFacts
 from netcdc.transport import udp
 from netcdc.transport.guard import Guard
 from netcdc.transport.peers import Channel, Endpoint, MeshSettings
@@ -93,7 +94,7 @@ class Multicast:
         return self._strangers + self._receiver.rejected + self.sender.rejected
 
     @property
-    def facts(self) -> dict[str, int]:
+    def facts(self) -> WorkerFacts:
         buffer = self._data.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
         return {"groups": len(self._groups) - 1, "buffer": buffer, "gso": self._batches.segments}
 

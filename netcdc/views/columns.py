@@ -43,3 +43,7 @@ def exact(value: Fraction | None) -> str:
 def as_json(value: Any) -> str:
     """Fractions become exact strings, like "3/7"."""
     return json.dumps(value, indent=2, default=str)
+
+
+def counted_noun(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

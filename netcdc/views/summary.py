@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Final
 
-from netcdc.report import Report, wire_total
-from netcdc.views.columns import printable
+from netcdc.report import DatasetFacts, Report, wire_total
+from netcdc.views.columns import counted_noun, printable
+
+_OVERHEADS: Final = ("padding", "copies", "framing", "repair", "feedback", "headers")
+_OTHER_TRAFFIC: Final = ("placement", "output", "control")
+_PHASES: Final = ("start", "placement", "map", "shuffle", "reduce", "output", "job", "total")
 
 
 def show_bytes(count: float) -> str:
@@ -29,9 +34,8 @@ def summarise_run(report: Report, parts: Sequence[Path]) -> str:
 
     scheme = " on ".join(filter(None, (report["scheme"], report["design"])))
     bound = f" (this placement's lower bound: {load['lower_bound']})"
-    overheads = {kind: size for kind, size in shuffle.items() if kind not in ("payload", "wire")}
-    others = {kind: counts[kind] for kind in ("placement", "output", "control")}
-    phases = ("start", "placement", "map", "shuffle", "reduce", "output", "job", "total")
+    overheads = [(kind, shuffle[kind]) for kind in _OVERHEADS]
+    others = [(kind, counts[kind]) for kind in _OTHER_TRAFFIC]
     lines = [
         f"{report['job']}: verified. {report['workers']} workers, scheme {scheme}, "
         f"over {report['transport']}.",
@@ -46,17 +50,19 @@ def summarise_run(report: Report, parts: Sequence[Path]) -> str:
         "",
         f"Beyond payload: {_sizes(overheads)}",
         f"Other traffic:  {_sizes(others)}",
-        f"Seconds:        {', '.join(f'{p} {seconds[p]:.2f}' for p in phases if seconds[p])}",
+        f"Seconds:        {', '.join(f'{p} {seconds[p]:.2f}' for p in _PHASES if seconds[p])}",
         f"Scheme:         {report['scheme_reason']}",
         f"Transport:      {report['transport_reason']}",
     ]
+    if dataset := report.get("dataset"):
+        lines.append(f"Dataset:        {_dataset(dataset)}")
     if report["stages"]:
         stages = ", ".join(f"{name} {time:.3f}" for name, time in report["stages"].items())
         lines.append(f"Stages:         {stages}")
-    if lab := report["lab"]:
+    if (lab := report["lab"]) and (kernel := counts["kernel"]) is not None:
         lines.append(
-            f"Kernel's count: {show_bytes(counts['kernel'])}, "
-            f"{counts['kernel'] / wire_total(report):.4f} times the sockets'; "
+            f"Kernel's count: {show_bytes(kernel)}, "
+            f"{kernel / wire_total(report):.4f} times the sockets'; "
             f"{lab['queue_drops']} packets dropped by queues"
         )
         if lab["over_limit"]:
@@ -72,6 +78,14 @@ def summarise_run(report: Report, parts: Sequence[Path]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
+def _dataset(dataset: DatasetFacts) -> str:
+    folder = dataset["folder"]
+    where = f"{printable(folder)}, on the workers' disks" if folder else "held by the workers"
+    if restored := dataset["restored_slices"]:
+        return f"{where}; restored {counted_noun(restored, 'damaged or missing slice')}"
+    return where
+
+
 def _whereabouts(report: Report, parts: Sequence[Path]) -> str:
     if parts:
         return printable(str(parts[0].with_name("part-*")))
@@ -80,5 +94,5 @@ def _whereabouts(report: Report, parts: Sequence[Path]) -> str:
     return "Checked, but not kept. To keep it, add --output DIR."
 
 
-def _sizes(sizes: dict[str, int]) -> str:
-    return ", ".join(f"{kind} {show_bytes(size)}" for kind, size in sizes.items() if size) or "none"
+def _sizes(sizes: Sequence[tuple[str, int]]) -> str:
+    return ", ".join(f"{kind} {show_bytes(size)}" for kind, size in sizes if size) or "none"

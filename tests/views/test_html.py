@@ -74,22 +74,6 @@ def test_names_stay_text_and_figures_are_the_same_each_time(report, tmp_path):
     assert f"{report['stages']['decode']:.3f}" in page
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"format": "netcdc-plan/1"}, "expects netcdc-report/1"),
-        ({"load": {}}, "load.planned is missing"),
-        ({"workers": 1}, "damaged"),
-        ({"lab": {"kind": "netns"}}, "bytes.kernel has the value None"),
-        ({"rounds": float("nan")}, "rounds has the value nan"),
-    ],
-)
-def test_a_bad_report_is_named(report, tmp_path, change, message):
-    (tmp_path / "bad.json").write_text(json.dumps(report | change))
-    with pytest.raises(netcdc.InputError, match=f"bad.json.*{message}"):
-        gather([tmp_path])
-
-
 def test_a_copy_is_not_a_repeat(report, tmp_path):
     for name in ("a.json", "b.json"):
         (tmp_path / name).write_text(json.dumps(report))

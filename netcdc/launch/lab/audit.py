@@ -3,7 +3,7 @@
 from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.lab import Counts, Network
-from netcdc.plans.limits import busiest_link
+from netcdc.plans.limits import Message, busiest_link
 from netcdc.report import Report, wire_total
 
 TOLERANCE = 0.02
@@ -12,6 +12,7 @@ _SLACK_PER_HOST, _SLACK_PER_JOIN = 20_000, 200
 
 
 def add_kernel_counts(report: Report, config: Config, network: Network, counts: Counts) -> None:
+    assert config.lab
     _check_ledger(report, network, counts)
     limit = _limit(report, network)
     report["bytes"]["kernel"] = counts.bytes
@@ -47,7 +48,9 @@ def _limit(report: Report, network: Network) -> float | None:
     """The seconds that the shuffle must take, if a link that it uses has a rate."""
     if report["lost_workers"]:
         return None  # The report's traffic is the plan's, and some of that was never sent.
-    messages = [(row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]]
+    messages: list[Message] = [
+        (row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]
+    ]
     # Copies for receivers on TCP load the sender and the medium again. A receiver gets no more.
     messages += [(row["worker"], (), row["shuffle"]["copies"]) for row in report["per_worker"]]
     return busiest_link(messages, network.rates()) or None

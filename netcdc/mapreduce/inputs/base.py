@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from netcdc.buffers import Bytes
 from netcdc.config import Config
@@ -16,6 +15,7 @@ from netcdc.jobs.formats import Format
 from netcdc.jobs.sources import Contents, Reading
 from netcdc.mapreduce.attempt import Attempt
 from netcdc.mapreduce.waves import Cell, RoundInput, Wave
+from netcdc.report import InputFilesRow
 
 
 class Input(ABC):
@@ -38,7 +38,7 @@ class OpenInput(ABC):
     is_at_coordinator = False  # Whether `slices` needs no workers.
 
     def __init__(
-        self, attempt: Attempt, size: int, sample: Bytes, files: list[dict[str, Any]]
+        self, attempt: Attempt, size: int, sample: Bytes, files: list[InputFilesRow]
     ) -> None:
         self.size = size  # In bytes, as the records travel.
         self.sample = sample

@@ -1,5 +1,7 @@
 """The figure of one run: who did what when, who holds what, and who sent to whom."""
 
+from typing import Literal
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -53,7 +55,9 @@ def traffic_matrix(report: Report) -> NDArray[np.float64]:
     return matrix
 
 
-def _placement(axes: Axes, report: Report, field: str, unit: str, title: str) -> None:
+def _placement(
+    axes: Axes, report: Report, field: Literal["files", "functions"], unit: str, title: str
+) -> None:
     every = report["placement"][field]
     shown = every[:_MOST_COLUMNS] or [[]]
     held = np.zeros((report["workers"], len(shown)))

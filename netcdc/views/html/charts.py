@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from netcdc.views.html.groups import Group, by_traits, series, varied
+from netcdc.views.html.groups import ExactLoad, Group, by_traits, series, varied
 from netcdc.views.html.style import (
     COLOURS,
     Chart,
@@ -78,7 +78,7 @@ def _load_chart(title: str, groups: list[Group]) -> Chart:
     return Chart(title, figure)
 
 
-def _theory(axes: Axes, members: list[Group], load: str, colour: str, dashes: str) -> None:
+def _theory(axes: Axes, members: list[Group], load: ExactLoad, colour: str, dashes: str) -> None:
     points = [(float(group.workers), float(group.exact(load))) for group in members]
     if len(points) == 1:  # A line needs two ends.
         points = [(points[0][0] + side, points[0][1]) for side in (-0.5, 0.5)]

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import takewhile
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from netcdc.report import Report
 from netcdc.views.summary import show_bytes
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
+ExactLoad = Literal["planned", "lower_bound"]
 
 # These schemes keep their order and their colours from one page to the next.
 USUAL = ("design", "uncoded-multicast", "uncoded-unicast", "classic")
@@ -58,12 +59,12 @@ class Group:
         values = self.values(*path)
         return Spread(fmean(values), min(values), max(values))
 
-    def exact(self, load: str) -> Fraction:
+    def exact(self, load: ExactLoad) -> Fraction:
         return Fraction(self.reports[0]["load"][load])
 
     @property
     def workers(self) -> int:
-        return int(self.reports[0]["workers"])
+        return self.reports[0]["workers"]
 
     @property
     def typical(self) -> Report:
@@ -176,10 +177,10 @@ def _network(report: Report, short: dict[str, str]) -> str:
     words = [
         lab["topology"],
         f"{lab['rate'] / 1e6:g} Mbit/s" if lab["rate"] else "unshaped",
-        lab["loss"] and f"{lab['loss'] * 100:g}% loss",
-        lab["delay"] and f"{lab['delay'] * 1e3:g} ms delay",
+        f"{lab['loss'] * 100:g}% loss" if lab["loss"] else "",
+        f"{lab['delay'] * 1e3:g} ms delay" if lab["delay"] else "",
         *(_setting(name, settings[name], short) for name in ("queue", "links") if name in settings),
-        lab["kind"] != "netns" and lab["kind"],
+        "" if lab["kind"] == "netns" else lab["kind"],
     ]
     return ", ".join(filter(None, words))
 
@@ -189,9 +190,9 @@ def _others(report: Report, short: dict[str, str]) -> str:
     settings.pop("staged", None)
     words = [
         *(_setting(name, value, short) for name, value in sorted(settings.items())),
-        report["stages"] and "staged",
-        report["rounds"] > 1 and f"{report['rounds']} rounds",
-        report["lost_workers"] and f"{len(report['lost_workers'])} lost",
+        "staged" if report["stages"] else "",
+        f"{report['rounds']} rounds" if report["rounds"] > 1 else "",
+        f"{len(report['lost_workers'])} lost" if report["lost_workers"] else "",
     ]
     return ", ".join(filter(None, words))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 
-from netcdc.views.columns import printable
+from netcdc.views.columns import counted_noun, printable
 from netcdc.views.html import charts, style, tables
 from netcdc.views.html.anatomy import run_figure
 from netcdc.views.html.groups import Gap, Group, varied
@@ -117,17 +117,13 @@ def _overview(groups: Sequence[Group], gaps: Sequence[Gap]) -> str:
     versions = {", ".join(map(" ".join, report["versions"].items())) for report in reports}
     failed = sum(gap.status != "skipped" for gap in gaps)
     sentences = [
-        f"{_count(len(reports), 'run')} of {_count(len(groups), 'configuration')}, "
+        f"{counted_noun(len(reports), 'run')} of {counted_noun(len(groups), 'configuration')}, "
         + " to ".join(dict.fromkeys((days[0], days[-1]))),
-        failed and f"{_count(failed, 'more run')} failed or did not take place",
+        failed and f"{counted_noun(failed, 'more run')} failed or did not take place",
         (shared := groups[0].label(common)) and f"In all of them: {shared}",
         f"Measured with {'; '.join(sorted(versions))}",
     ]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _text(text: str) -> str:

@@ -38,11 +38,9 @@ def configurations(groups: Sequence[Group]) -> Table:
     rows = []
     for group in groups:
         placement = group.reports[0]["placement"]
-        sizes = [placement["replicas"], placement["reducers"]]
-        sizes += [len(placement["files"]), len(placement["functions"]), len(group.reports)]
-        rows.append(
-            [*map(str, sizes), *(group.traits[name].removeprefix("over ") for name in conditions)]
-        )
+        counts = [len(placement["files"]), len(placement["functions"]), len(group.reports)]
+        sizes = [placement["replicas"], placement["reducers"], *map(str, counts)]
+        rows.append([*sizes, *(group.traits[name].removeprefix("over ") for name in conditions)])
     return _named(
         groups, ["r", "s", "N", "Q", "Runs", *map(CONDITIONS.__getitem__, conditions)], rows
     )
@@ -53,7 +51,8 @@ def loads(groups: Sequence[Group]) -> Table:
     conditions = varied(groups, CONDITIONS)
     rows = [
         [
-            *(exact(group.exact(name)) for name in ("planned", "lower_bound")),
+            exact(group.exact("planned")),
+            exact(group.exact("lower_bound")),
             *(_mean(group, 3, "load", name) for name in ("coded", "wire")),
             *(_measured(group, 3, "seconds", name) for name in ("shuffle", "job")),
             *[group.label(conditions)] * bool(conditions),
