@@ -15,9 +15,9 @@ from contextlib import suppress
 
 from netcdc.buffers import Bytes
 
-# A job's own code cannot be asked to call `trim`, so a thread does, about as often as a core can
-# read a few MB.
-_POLL_SECONDS = 0.002
+# A job's own code may read on without a call of `trim`, so a thread makes some too. Each takes
+# Python's lock from the job, which rules out making many.
+_POLL_SECONDS = 0.02
 
 
 class _Maps:

@@ -16,6 +16,7 @@ from netcdc.jobs.arrays import run_starts
 from netcdc.jobs.formats import Records
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 from netcdc.jobs.noise import random_bytes
+from netcdc.residency import Trimming
 
 RECORD = 100
 KEY = 10
@@ -97,7 +98,7 @@ def _map(records: Bytes, context: Context) -> list[Bytes]:
 
 
 def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
-    runs = [piece.reshape(-1, RECORD) for piece in pieces if len(piece)]
+    runs = Trimming(piece.reshape(-1, RECORD) for piece in pieces if len(piece))
     if not runs:
         return
     batch = max(1, min(max(_BATCH, _RUN * len(runs)), context.setting.memory // (8 * RECORD)))
@@ -122,7 +123,7 @@ def _ranges(runs: list[Bytes], batch: int) -> Iterator[tuple[list[int], list[int
     A range that needs sorting has at most about twice `batch` records.
     """
     stride = max(1, batch // (2 * len(runs)))
-    fences = _sorted_keys(np.concatenate([run[stride - 1 :: stride, :KEY] for run in runs]))
+    fences = _sorted_keys(np.concatenate([run[stride - 1 :: stride, :KEY].copy() for run in runs]))
     bounds = fences[batch // stride :: batch // stride]
     bounds = bounds[run_starts(bounds)]
     lows = np.empty((len(bounds), len(runs)), np.intp)

@@ -105,8 +105,10 @@ def batches(made: list[deque[bytes]], setting: Setting) -> Iterator[list[bytes]]
     Full batches are alike in every file, so that the terms of a coded sum have like lengths.
     """
     limit = max(1, setting.memory // (_COPIES_OF_A_BATCH * setting.files))
+    # Pages of one large value overshoot a share. Every function should still get one, to be coded.
+    most = max(limit, setting.memory * setting.functions // max(setting.files, len(made)) // 4)
     while sum(sum(map(len, waiting)) for waiting in made) > limit and sum(map(len, made)) > 1:
-        share, room, batch = limit / sum(map(bool, made)), limit, []
+        share, room, batch = limit / sum(map(bool, made)), most, []
         for waiting in made:
             taken, size = [], 0
             while waiting and size < min(share, room):
