@@ -9,7 +9,7 @@ from typing import Any, Self
 from netcdc import quantities
 from netcdc.errors import InputError, unknown
 
-Reader = Callable[[Any], Any]
+ValueReader = Callable[[Any], Any]
 TOPOLOGIES = ("shared", "uplink", "switched")
 SWEEP_KEYS = ("grid", "cases", "repeats", "timeout")  # What a sweep config adds to a run's.
 SCHEME_OPTIONS = ("design", "scheme", "strength", "replicas", "reducers", "plan")
@@ -35,7 +35,9 @@ def _text(value: Any) -> str:
     return text
 
 
-def at_least(minimum: float, read: Reader = quantities.count, written: str = "") -> Reader:
+def at_least(
+    minimum: float, read: ValueReader = quantities.count, written: str = ""
+) -> ValueReader:
     def bounded(value: Any) -> Any:
         if (number := read(_text(value))) < minimum:
             raise ValueError(f"it must be at least {written or minimum}")
@@ -44,7 +46,7 @@ def at_least(minimum: float, read: Reader = quantities.count, written: str = "")
     return bounded
 
 
-def _one_of(*names: str) -> Reader:
+def _one_of(*names: str) -> ValueReader:
     def choose(value: Any) -> str:
         if (name := _text(value).lower()) not in names:
             raise ValueError(f"choose from {', '.join(names)}")
@@ -116,7 +118,7 @@ def _links(value: Any) -> dict[str, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Option:
-    read: Reader
+    read: ValueReader
     metavar: str  # Empty for a switch.
     help: str
     default: str  # As a user would write it. Empty if there is none to show.
@@ -125,7 +127,7 @@ class Option:
     is_flag: bool = True  # False for a setting too structured for the command line.
 
 
-def _option(read: Reader, metavar: str, help: str, default: Any = None, **traits: bool) -> Any:
+def _option(read: ValueReader, metavar: str, help: str, default: Any = None, **traits: bool) -> Any:
     """A default that is text is read as a user's value is, and the help shows it."""
     written = default if isinstance(default, str) else ""
     metadata = {"option": Option(read, metavar, help, written, **traits)}
@@ -260,7 +262,7 @@ def name_options(options: Mapping[Any, Any]) -> dict[str, Any]:
     return {n: value for n, value in name_keys(options, OPTIONS).items() if not is_unset(value)}
 
 
-def read_value(name: str, value: Any, read: Reader) -> Any:
+def read_value(name: str, value: Any, read: ValueReader) -> Any:
     try:
         return read(value)
     except ValueError as error:

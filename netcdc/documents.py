@@ -34,7 +34,7 @@ def read_yaml(path: Path, what: str) -> Any:
     """The file's YAML (or JSON) as dicts, lists and strings."""
     text = _with_plain_spaces(read_text(path, what))
     try:
-        document = yaml.load(text, _Loader)
+        document = yaml.load(text, _YamlLoader)
         _check_size(document, len(text) + MAX_FROM_ALIASES)
     except yaml.MarkedYAMLError as error:
         found = str(error).replace('in "<unicode string>", ', "")
@@ -53,7 +53,7 @@ def _with_plain_spaces(text: str) -> str:
     return _QUOTED_OR_BLANK.sub(lambda m: m[1] or m[0].expandtabs(2).replace("\xa0", " "), text)
 
 
-class _Loader(yaml.BaseLoader):
+class _YamlLoader(yaml.BaseLoader):
     """Leaves every scalar a string, so that YAML never reads 010 as eight or 4:3 as 243."""
 
     def construct_scalar(self, node: Any) -> Any:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-Worker = TypeVar("Worker", bound=Hashable)
-Link = tuple[int, int]  # A sender, and the peer that it cannot reach.
+W = TypeVar("W", bound=Hashable)
+NodePair = tuple[int, int]  # A sender, and the peer that it cannot reach.
 
 
-class Silence(Generic[Worker]):
+class Silence(Generic[W]):
     """Finds workers that send nothing for `limit` seconds.
 
     Time is counted in ticks, so that a coordinator that was itself stopped blames nobody.
@@ -16,10 +16,10 @@ class Silence(Generic[Worker]):
 
     def __init__(self, limit: float, tick: float) -> None:
         self._limit, self._tick = limit, tick
-        self._heard: dict[Worker, int] = {}
-        self._quiet = Counter[Worker]()
+        self._heard: dict[W, int] = {}
+        self._quiet = Counter[W]()
 
-    def tick(self, heard: Mapping[Worker, int]) -> list[Worker]:
+    def tick(self, heard: Mapping[W, int]) -> list[W]:
         """`heard` changes whenever a worker sends anything. Returns those past the limit."""
         for worker, count in heard.items():
             is_quiet = count == self._heard.get(worker)
@@ -29,8 +29,8 @@ class Silence(Generic[Worker]):
 
 
 def blame(
-    broken: Collection[Link], lost: Collection[int], coordinator: int
-) -> Iterator[tuple[int, Link]]:
+    broken: Collection[NodePair], lost: Collection[int], coordinator: int
+) -> Iterator[tuple[int, NodePair]]:
     """The workers to give up so that no broken link is left, each with a link as the reason.
 
     Whoever is party to the most broken links goes first. Of equals, that is the unreachable peer.

@@ -43,7 +43,7 @@ class Pool:
         self.demotions: dict[tuple[int, int], str] = {}  # In that mesh, by sender and receiver.
         self.snapshots: dict[int, calls.Snapshot] = {}  # Each node's latest, in this operation.
         self._config = config
-        self._broken: dict[liveness.Link, str] = {}
+        self._broken: dict[liveness.NodePair, str] = {}
         self._join_errors: dict[int, str] = {}
         self._failure: asyncio.Future[None] | None = None
         self._is_open = True
@@ -201,7 +201,7 @@ class Pool:
     def _notices(self, member: Member | None) -> list[Handler]:
         """What a worker tells the coordinator. With None, what its own node does."""
 
-        def failed(notice: calls.Failed) -> None:
+        def failed(notice: calls.OperationFailed) -> None:
             if notice.operation == self.operation:
                 self._fail_on(member, errors.rebuild(notice.kind, notice.text))
 
@@ -218,7 +218,7 @@ class Pool:
                 self._join_errors[self._seat_of(member)] = notice.why
 
         return [
-            calls.Failed.served_by(failed),
+            calls.OperationFailed.served_by(failed),
             calls.Unreachable.served_by(unreachable),
             calls.Demoted.served_by(demoted),
             calls.CannotJoin.served_by(cannot_join),
@@ -236,7 +236,7 @@ class Pool:
                 )
             )
 
-    def _complain(self, link: liveness.Link, why: str) -> None:
+    def _complain(self, link: liveness.NodePair, why: str) -> None:
         if not self._broken:
             asyncio.get_running_loop().call_later(_HEARING_SECONDS, self._guard.call, self._judge)
         self._broken[link] = why

@@ -34,7 +34,7 @@ GROUPS = IPv4Network("239.192.0.0/14")  # For use within an organisation (RFC 23
 _FETCHED_BYTES = 2 << 20
 _FETCHES_AHEAD = 2
 
-Step = Literal["encode", "transfer", "finish"]
+ExchangeStep = Literal["encode", "transfer", "finish"]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Transfers:
         while True:
             tag = next(self._tags)
             unknown = {node: manifest[*ivs].tobytes() for node, ivs in route.unknown.items()}
-            steps: list[Step] = ["encode", "transfer", "finish"] if barrier else ["finish"]
+            steps: list[ExchangeStep] = ["encode", "transfer", "finish"] if barrier else ["finish"]
             for step in steps:
                 if barrier:
                     await barrier()

@@ -19,7 +19,7 @@ class Snapshot(Record):
     padding: float = 0.0
     round: int = -1
     spans: dict[str, Span] = {}
-    facts: WorkerFacts = {}  # Only in the answer to `Account`.
+    facts: WorkerFacts = {}  # Only in the answer to `FinalSnapshot`.
 
 
 # An operation is one placement or one job. A node takes part in one at a time.
@@ -31,7 +31,7 @@ class BeginOperation(Call[None]):
     operation: int
 
 
-class Account(Call[Snapshot]):
+class FinalSnapshot(Call[Snapshot]):
     pass
 
 
@@ -149,7 +149,7 @@ class CannotJoin(Call[None]):
     why: str
 
 
-class Failed(Call[None]):
+class OperationFailed(Call[None]):
     """The error of a callback, or of a call that was told."""
 
     operation: int

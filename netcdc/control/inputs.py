@@ -40,12 +40,12 @@ class OpenShared(Call[OpenedShared]):
     reading: Reading
 
 
-class Listing(Record):
+class FileListing(Record):
     files: bytes  # From `pack_listing`.
     unmatched: list[int]  # The patterns that match nothing here.
 
 
-class ListFiles(Call[Listing]):
+class ListFiles(Call[FileListing]):
     patterns: list[str]
     own: OwnOutput
 

@@ -18,7 +18,7 @@ from netcdc.transport.mesh import Mesh, Ports
 from netcdc.transport.mtu import Prober
 from netcdc.transport.sockets import Address
 
-Counts = Counter[tuple[str, str, str]]  # Bytes by transport, account and kind.
+TransportTally = Counter[tuple[str, str, str]]  # Bytes by transport, account and kind.
 _REJECTED: Final = ("rejected_datagrams", "rejected_connections")
 
 
@@ -43,7 +43,7 @@ class Node:
             self.fail,
             calls.BeginOperation.served_by(self.begin_operation),
             calls.EndOperation.served_by(self.end_operation),
-            calls.Account.served_by(self.account),
+            calls.FinalSnapshot.served_by(self.account),
             calls.Drop.served_by(lambda call: self.store.drop(call.owner, call.kinds, call.major)),
             calls.Bind.served_by(self._bind),
             calls.TrySize.served_by(self._try_size),
@@ -55,7 +55,7 @@ class Node:
         self._service: MeshService | None = None
         self._snapshots = itertools.count(1)
         # What to add to the mesh's own counts: those of closed meshes, less those of the past.
-        self._carried, self._carried_facts = Counts(), Counter[str]()
+        self._carried, self._carried_facts = TransportTally(), Counter[str]()
 
     @property
     def mesh(self) -> Mesh:
@@ -63,7 +63,9 @@ class Node:
         return self._service.mesh
 
     def fail(self, error: NetcdcError) -> None:
-        self._notify(calls.Failed(self.operation, type(error).__name__, as_utf8(str(error))))
+        self._notify(
+            calls.OperationFailed(self.operation, type(error).__name__, as_utf8(str(error)))
+        )
 
     def begin_operation(self, call: calls.BeginOperation) -> None:
         self.operation, self.meter = call.operation, Meter()
@@ -82,7 +84,7 @@ class Node:
         number = next(self._snapshots)
         return calls.Snapshot(number, counts, meter.padding, meter.round, dict(meter.spans))
 
-    def account(self, call: calls.Account) -> calls.Snapshot:
+    def account(self, call: calls.FinalSnapshot) -> calls.Snapshot:
         snapshot = self.snapshot()
         snapshot.facts = self.mesh.facts() | {"spilled": self.spool.spilled}
         rejected = self._rejected()
@@ -99,7 +101,7 @@ class Node:
             self._service.mesh.close()
         self.ports = self._service = None
 
-    def _counts(self) -> Counts:
+    def _counts(self) -> TransportTally:
         counts = self._carried.copy()
         if self._service:
             for transport, tally in self.mesh.tallies().items():

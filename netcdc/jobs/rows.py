@@ -15,7 +15,7 @@ _DELIMITERS = ",;\t"
 _EXCEL_HINT = re.compile("sep=(.)\r?\n?")
 _ROWS_AT_ONCE = 1000
 
-Row = list[str] | dict[str, str]
+CsvRow = list[str] | dict[str, str]
 
 
 class UnfinishedRow(InputError):
@@ -27,7 +27,7 @@ def rows_as_json(
 ) -> Iterator[str]:
     """A CSV file's rows as lines of JSON."""
     encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-    batch: list[Row] = []
+    batch: list[CsvRow] = []
 
     def take_batch() -> Iterator[str]:
         if batch:
@@ -48,7 +48,7 @@ def rows_as_json(
 
 def _rows(
     path: str, lines: Iterator[str], header: bool, delimiter: str, quoting: bool | None
-) -> Iterator[Row]:
+) -> Iterator[CsvRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     quotes: Any = csv.QUOTE_NONE if quoting is False else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=delimiter, quoting=quotes, strict=True)

@@ -11,7 +11,7 @@ Seats = Sequence[int]  # As `Pool.seat` takes them.
 
 
 @dataclass(frozen=True)
-class Dataset:
+class HeldDataset:
     """Input that lies on its holders, as slices whose lengths and digests are known."""
 
     description: Description

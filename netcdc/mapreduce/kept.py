@@ -15,7 +15,7 @@ from netcdc.errors import InputError
 from netcdc.jobs import slices
 from netcdc.mapreduce import placing, sizing
 from netcdc.mapreduce.attempt import Attempt, name_workers
-from netcdc.mapreduce.dataset import Dataset
+from netcdc.mapreduce.dataset import HeldDataset
 from netcdc.mapreduce.inputs import OpenInput
 from netcdc.plans.files import from_document
 from netcdc.plans.verifier import verify
@@ -28,7 +28,7 @@ Holdings = Mapping[int, Sequence[Holding]]  # By worker.
 _PLACE_AGAIN = "place the input again with --input and --overwrite"
 
 
-async def find(cluster: RunningCluster, folder: str) -> Dataset:
+async def find(cluster: RunningCluster, folder: str) -> HeldDataset:
     """The dataset in the workers' `folder`. Each worker is seated by what it holds."""
     pool = cluster.pool
     everything = await pool.ask_workers(calls.ListHoldings(folder))
@@ -71,10 +71,10 @@ async def find(cluster: RunningCluster, folder: str) -> Dataset:
     await pool.ask_each(repairs)
     await _commit(pool, described.replaces)
     choice = Choice(plan, described.scheme, described.design, described.reason)
-    return Dataset(described, choice, as_bytes(sample), order, folder=folder)
+    return HeldDataset(described, choice, as_bytes(sample), order, folder=folder)
 
 
-async def keep(attempt: Attempt, opened: OpenInput, waves: int, folder: str) -> Dataset:
+async def keep(attempt: Attempt, opened: OpenInput, waves: int, folder: str) -> HeldDataset:
     """Place the input on the workers' disks. What was there stays until the new one is whole."""
     pool, plan, id = attempt.pool, attempt.plan, placing.new_id()
     found = [
@@ -104,7 +104,7 @@ async def keep(attempt: Attempt, opened: OpenInput, waves: int, folder: str) -> 
     for file, holders in enumerate(plan.files):
         attempt.require(f"File {file}", holders)
     await _commit(pool, replaces)
-    return Dataset(described, attempt.choice, sample, pool.seats, folder=folder)
+    return HeldDataset(described, attempt.choice, sample, pool.seats, folder=folder)
 
 
 async def _commit(pool: Pool, replaced: list[str]) -> None:

@@ -12,7 +12,7 @@ from netcdc.buffers import digest
 from netcdc.cluster.running import RunningCluster
 from netcdc.config import SCHEME_OPTIONS, Config
 from netcdc.control import jobs as calls
-from netcdc.control.exchanges import Account
+from netcdc.control.exchanges import FinalSnapshot
 from netcdc.errors import CheckError, WorkerLost
 from netcdc.exchange.repair import Orphaned, survivor_plan
 from netcdc.jobs.calls import check_options
@@ -20,14 +20,14 @@ from netcdc.jobs.reference import run_locally
 from netcdc.mapreduce import kept, placing, sizing
 from netcdc.mapreduce.attempt import Attempt
 from netcdc.mapreduce.collect import collect
-from netcdc.mapreduce.dataset import Dataset, HeldOutput
+from netcdc.mapreduce.dataset import HeldDataset, HeldOutput
 from netcdc.mapreduce.inputs import Input, find_input, names_input
 from netcdc.mapreduce.inputs.earlier import Earlier
 from netcdc.mapreduce.inputs.placed import Placed
 from netcdc.mapreduce.ledger import Ledger
 from netcdc.mapreduce.reporting import Findings
 from netcdc.mapreduce.request import Request
-from netcdc.mapreduce.rounds import Done, run_rounds
+from netcdc.mapreduce.rounds import RoundsDone, run_rounds
 from netcdc.plans.handover import handover
 from netcdc.plans.plan import Plan
 from netcdc.progress import Progress, ShowProgress
@@ -39,7 +39,7 @@ from netcdc.storage.own_output import OwnOutput
 
 log = logging.getLogger(__name__)
 
-Held = Dataset | HeldOutput
+Held = HeldDataset | HeldOutput
 
 
 class Prepared:
@@ -63,7 +63,7 @@ class Prepared:
 
     def _find_input(self) -> Input | None:
         config, job = self.request.config, self.request.job
-        if isinstance(self.held, Dataset):
+        if isinstance(self.held, HeldDataset):
             return Placed(self.held, job.reads)
         if self.held:
             return Earlier(self.held)
@@ -79,7 +79,7 @@ class Operation:
     prepared: Prepared
     progress: ShowProgress
 
-    async def place(self) -> tuple[Findings, Dataset]:
+    async def place(self) -> tuple[Findings, HeldDataset]:
         input, attempt = await self._begin()
         try:
             dataset = await self._as_dataset(attempt, input)
@@ -127,7 +127,7 @@ class Operation:
             held = await kept.find(cluster, str(request.config.dataset))
             input = Placed(held, request.job.reads)
         choice = request.choice
-        if isinstance(held, Dataset):
+        if isinstance(held, HeldDataset):
             goal = Goal(request.job.combines, request.job.iterates)
             choice = await tasks.in_background(
                 partial(choose_on, held.choice, request.config, goal)
@@ -147,7 +147,7 @@ class Operation:
             self.cluster.pool, transfers, ledger, choice, request.job, request.config, self.progress
         )
 
-    async def _as_dataset(self, attempt: Attempt, input: Input) -> Dataset:
+    async def _as_dataset(self, attempt: Attempt, input: Input) -> HeldDataset:
         if isinstance(input, Placed):
             attempt.ledger.ready()
             return input.dataset
@@ -159,7 +159,9 @@ class Operation:
             return await kept.keep(attempt, opened, opened.fit(wanted), folder)
         return await placing.place_in_memory(attempt, opened, opened.fit(wanted))
 
-    async def _run_with_restarts(self, attempt: Attempt, input: Input) -> tuple[Attempt, Done]:
+    async def _run_with_restarts(
+        self, attempt: Attempt, input: Input
+    ) -> tuple[Attempt, RoundsDone]:
         """Replicas absorb most losses. Only when a last copy goes does the job start again."""
         pool = self.cluster.pool
         while True:
@@ -175,7 +177,7 @@ class Operation:
             plan = _on_survivors(attempt.plan, input, pool.alive())
             attempt = await self._attempt(replace(attempt.choice, plan=plan), attempt.ledger)
 
-    async def _run_once(self, attempt: Attempt, input: Input) -> Done:
+    async def _run_once(self, attempt: Attempt, input: Input) -> RoundsDone:
         request, folder = self.prepared.request, self.prepared.folder
         all_keep_output = request.holds_output or bool(request.config.local_output)
         done = await run_rounds(attempt, input, all_keep_output)
@@ -190,7 +192,7 @@ class Operation:
 
     async def _account(self, attempt: Attempt) -> None:
         pool = attempt.pool
-        for node, snapshot in (await pool.ask_nodes(Account())).items():
+        for node, snapshot in (await pool.ask_nodes(FinalSnapshot())).items():
             pool.record(node, snapshot)
         if found := attempt.ledger.discrepancy(pool.snapshots, pool.alive()):
             raise CheckError(
@@ -198,7 +200,7 @@ class Operation:
                 f"and padding, but its share of the plan is {found.planned:,}."
             )
 
-    async def _commit(self, attempt: Attempt, done: Done) -> None:
+    async def _commit(self, attempt: Attempt, done: RoundsDone) -> None:
         pool, plan = attempt.pool, attempt.plan
         if attempt.config.local_output:
             await pool.ask_each({w: calls.StageOutput(plan.functions_of(w)) for w in pool.alive()})
@@ -230,7 +232,7 @@ def _on_survivors(plan: Plan, input: Input, survivors: list[int]) -> Plan:
     return survivor_plan(plan, survivors)
 
 
-async def _recompute(attempt: Attempt, done: Done) -> None:
+async def _recompute(attempt: Attempt, done: RoundsDone) -> None:
     job, spool = replace(attempt.job, reads=done.input.reads), attempt.pool.own.spool
     slices = await done.input.slices(done.waves)
 

@@ -14,7 +14,7 @@ from netcdc.exchange import manifest
 from netcdc.exchange.store import Kind
 from netcdc.mapreduce import sizing
 from netcdc.mapreduce.attempt import Attempt
-from netcdc.mapreduce.dataset import Dataset
+from netcdc.mapreduce.dataset import HeldDataset
 from netcdc.mapreduce.inputs import OpenInput
 from netcdc.mapreduce.waves import Cell, RoundInput, Wave
 from netcdc.plans.files import to_document
@@ -43,12 +43,12 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-async def place_in_memory(attempt: Attempt, opened: OpenInput, waves: int) -> Dataset:
+async def place_in_memory(attempt: Attempt, opened: OpenInput, waves: int) -> HeldDataset:
     """The dataset's buffers belong to the current operation."""
     slices = await place_slices(attempt, opened, waves, on_disk=False)
     description = describe(attempt, opened, waves, slices, new_id())
     pool = attempt.pool
-    return Dataset(description, attempt.choice, opened.sample, pool.seats, owner=pool.operation)
+    return HeldDataset(description, attempt.choice, opened.sample, pool.seats, owner=pool.operation)
 
 
 async def place_slices(

@@ -17,7 +17,7 @@ from netcdc.control.exchanges import Snapshot
 from netcdc.control.jobs import Reduced
 from netcdc.exchange.meter import Span
 from netcdc.mapreduce.attempt import Attempt
-from netcdc.mapreduce.dataset import Dataset
+from netcdc.mapreduce.dataset import HeldDataset
 from netcdc.mapreduce.ledger import Ledger, RoundBook, joined, tally_of
 from netcdc.mapreduce.request import Request
 from netcdc.plans import measures
@@ -62,7 +62,7 @@ class Findings:
     input_size: int
     input_files: list[InputFilesRow]
     waves: int
-    dataset: Dataset | None
+    dataset: HeldDataset | None
     results: Sequence[Reduced] = ()  # None for a placement.
 
 

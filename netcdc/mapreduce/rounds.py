@@ -30,14 +30,14 @@ from netcdc.transport.tally import RECOVERY, SHUFFLE
 
 
 @dataclass(frozen=True)
-class Done:
+class RoundsDone:
     parts: Parts
     input: OpenInput
     waves: int  # That the input was read in.
     setting: Setting
 
 
-async def run_rounds(attempt: Attempt, input: Input, all_keep_output: bool) -> Done:
+async def run_rounds(attempt: Attempt, input: Input, all_keep_output: bool) -> RoundsDone:
     """Raises Orphaned if a file or function loses all its workers."""
     plan, config = attempt.plan, attempt.config
     account = RECOVERY if attempt.ledger.restarted else SHUFFLE
@@ -66,7 +66,7 @@ class _Rounds:
     all_keep_output: bool
     thread: tasks.Background
 
-    async def run(self, opened: OpenInput, setting: Setting) -> Done:
+    async def run(self, opened: OpenInput, setting: Setting) -> RoundsDone:
         attempt, job = self.attempt, replace(self.attempt.job, reads=opened.reads)
         driver = await self.thread.call(Driver, job, opened.sample, setting)
         round = await self.thread.call(driver.first)
@@ -87,7 +87,7 @@ class _Rounds:
                 _check_mapped(shuffled, opened.size_as_waves(waves))
             notes = [msgpack.unpackb(r.note, strict_map_key=False) for r in parts.results]
             if not (following := await self.thread.call(driver.next, notes)):
-                return Done(
+                return RoundsDone(
                     await parts.finished() if round.finish else parts, opened, waves, setting
                 )
             number, round, reads_input = number + 1, following, following.from_input

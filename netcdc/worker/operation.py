@@ -17,7 +17,7 @@ from netcdc.worker.writer import Writer
 _NICENESS = 5
 
 
-class Operation:
+class WorkerOperation:
     """Whatever runs the job's code or waits for a disk goes to one thread, in the order asked.
 
     That thread takes buffers and returns buffers. It never touches the store, so one that is

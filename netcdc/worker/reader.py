@@ -71,7 +71,7 @@ class Reader:
         ]
         return calls.OpenedShared(lengths, self._open(0, states, call.reading).contents)
 
-    def _list_files(self, call: calls.ListFiles) -> calls.Listing:
+    def _list_files(self, call: calls.ListFiles) -> calls.FileListing:
         assert self._job
         matches, unmatched = match_files(call.patterns)
         paths = [match.path for match in matches]
@@ -82,7 +82,7 @@ class Reader:
             names = mounts.identities(*state.inode, mounted.get(state.inode[0], mounts.UNKNOWN))
             place = as_utf8(match.path), match.pattern, as_utf8(match.name)
             files.append(Listed(*place, state.length, state.growing, state.edges[0], names))
-        return calls.Listing(pack_listing(files), unmatched)
+        return calls.FileListing(pack_listing(files), unmatched)
 
     def _digest_files(self, call: calls.DigestFiles) -> dict[int, list[str]]:
         wanted = call.lengths.items()

@@ -6,7 +6,7 @@ import time
 
 from netcdc import platforms
 from netcdc.control.connection import Connection, sent
-from netcdc.control.exchanges import Account, BeginOperation, EndOperation, Snapshot
+from netcdc.control.exchanges import BeginOperation, EndOperation, FinalSnapshot, Snapshot
 from netcdc.control.joining import Clock, Dismiss, Echo, Hello, Welcome
 from netcdc.control.message import Server
 from netcdc.control.node import Node
@@ -17,7 +17,7 @@ from netcdc.transport.identity import TOKEN_VARIABLE, tls_context
 from netcdc.transport.sockets import Address
 from netcdc.worker import memory
 from netcdc.worker.heartbeat import HeartbeatProcess
-from netcdc.worker.operation import Operation
+from netcdc.worker.operation import WorkerOperation
 
 _JOIN_PATIENCE = 10.0  # Until the coordinator names its own.
 
@@ -53,7 +53,7 @@ class Worker:
         self._hello = Hello.of_this_process(index)
         self._hello.platform = dict(platforms.of_this_host())
         self._node: Node | None = None
-        self._operation: Operation | None = None
+        self._operation: WorkerOperation | None = None
         self._handlers = [
             Welcome.served_by(self._welcome),
             Clock.served_by(lambda _: time.monotonic()),
@@ -91,7 +91,7 @@ class Worker:
             [
                 BeginOperation.served_by(lambda call: self._begin_operation(node, call)),
                 EndOperation.served_by(lambda call: self._end_operation(node, call)),
-                Account.served_by(lambda call: self._account(node, call)),
+                FinalSnapshot.served_by(lambda call: self._account(node, call)),
             ]
         )
         self._connection.server = node.server
@@ -100,7 +100,7 @@ class Worker:
         node.begin_operation(call)
         memory.reset_peak()
         node.spool.check_folder()
-        self._operation = Operation(node)
+        self._operation = WorkerOperation(node)
 
     def _end_operation(self, node: Node, call: EndOperation) -> None:
         if self._operation:
@@ -108,7 +108,7 @@ class Worker:
         self._operation = None
         node.end_operation(call)
 
-    def _account(self, node: Node, call: Account) -> Snapshot:
+    def _account(self, node: Node, call: FinalSnapshot) -> Snapshot:
         self._connection.tell(sent(self._connection.statistics()))
         snapshot = node.account(call)
         snapshot.facts["peak_resident"] = memory.peak()

@@ -23,7 +23,7 @@ KEY = 10
 _BATCH = 8192  # Records. A batch and its sorted copy stay in a core's own cache.
 _RUN = 64  # Records that a batch takes from each piece, at least, to repay the Python around it.
 
-Indices = NDArray[np.intp]
+Positions = NDArray[np.intp]
 
 
 def _keys(records: Bytes) -> NDArray[Any]:
@@ -31,7 +31,7 @@ def _keys(records: Bytes) -> NDArray[Any]:
     return records[:, :KEY].view(f"S{KEY}")[:, 0]
 
 
-def _order(records: Bytes) -> Indices:
+def _order(records: Bytes) -> Positions:
     """The stable order of the records by key.
 
     numpy sorts plain integers with SIMD, far faster than it finds an order. So the position
@@ -58,7 +58,7 @@ def _order(records: Bytes) -> Indices:
     return order
 
 
-def _order_within(runs: NDArray[np.uint64], tails: NDArray[np.uint64], tail_bits: int) -> Indices:
+def _order_within(runs: NDArray[np.uint64], tails: NDArray[np.uint64], tail_bits: int) -> Positions:
     bits = len(runs).bit_length()
     if int(runs[-1]).bit_length() + tail_bits + bits > 64:
         return np.lexsort((tails, runs))

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from netcdc.jobs.job import Context
 from netcdc.jobs.keyvalue import codec
-from netcdc.jobs.keyvalue.sorting import Run, Sorter
+from netcdc.jobs.keyvalue.sorting import SortedRun, Sorter
 
 _JUMPS = 8  # Indexing may decode each chunk this many times before a list is the cheaper.
 
@@ -87,7 +87,7 @@ class LongList(Sequence[Any]):
     __repr__ = __reduce_ex__ = __sizeof__ = index = _need_list
 
     @cached_property
-    def _run(self) -> Run:
+    def _run(self) -> SortedRun:
         return self._sorter.sort(self._read())
 
     @cached_property

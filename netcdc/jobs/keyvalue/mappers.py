@@ -22,7 +22,7 @@ from netcdc.jobs.keyvalue.context import StageContext
 from netcdc.jobs.keyvalue.grouping import Lot, group_pairs
 from netcdc.jobs.keyvalue.groups import encode_groups, encode_ones, encode_singles
 from netcdc.jobs.keyvalue.keys import snapshot_key, thaw_key
-from netcdc.jobs.keyvalue.pairs import Call, call_for_each_key, naming_the_key
+from netcdc.jobs.keyvalue.pairs import UserFunction, call_for_each_key, naming_the_key
 from netcdc.jobs.keyvalue.statics import Statics
 
 _CONTAINER_BYTES = 512  # A generous size for one of the objects that the collector counts.
@@ -30,7 +30,7 @@ _TEXT_STEP = 1 << 16  # Characters split into lines at once.
 
 
 def map_block(
-    mapper: Call, combiner: Call | None, data: Any, context: Context
+    mapper: UserFunction, combiner: UserFunction | None, data: Any, context: Context
 ) -> Iterator[list[bytes]]:
     (_, gathered), memory = context.shared, context.setting.memory
     user = StageContext(codec.decode(gathered))
@@ -61,7 +61,9 @@ def _lines(text: str) -> Iterator[list[str]]:
         start = stop
 
 
-def _pages(lot: Lot, combiner: Call | None, context: Context) -> Iterator[list[deque[bytes]]]:
+def _pages(
+    lot: Lot, combiner: UserFunction | None, context: Context
+) -> Iterator[list[deque[bytes]]]:
     """Each function's pages for a lot: once, or more often if a combiner expands it."""
     (table, gathered), memory = context.shared, context.setting.memory
 

@@ -25,7 +25,7 @@ _brief.maxdict = _brief.maxlist = _brief.maxtuple = 12
 
 
 @dataclass(frozen=True)
-class Call:
+class UserFunction:
     """A user's function with its --param values."""
 
     function: Callable[..., Any]

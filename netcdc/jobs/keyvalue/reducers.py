@@ -18,8 +18,8 @@ from netcdc.jobs.keyvalue.context import Gather, StageContext
 from netcdc.jobs.keyvalue.groups import decode_groups, fits
 from netcdc.jobs.keyvalue.longlist import ListNeeded, LongList
 from netcdc.jobs.keyvalue.pairs import (
-    Call,
     Pairs,
+    UserFunction,
     as_pair,
     as_pairs,
     call_for_each_key,
@@ -31,10 +31,10 @@ _LOT_COST = 256 << 10  # Of the pairs that wait to be encoded. It does not follo
 
 
 @dataclass(frozen=True)
-class Reduce:
+class ReducePairs:
     """Its note is what it gathered, whether it has static values, and the shapes of its keys."""
 
-    reducer: Call
+    reducer: UserFunction
     gather: Gather
     is_final: bool  # Whether this is the last stage, so that the pairs may become the output.
     is_last: bool  # Whether they are sure to.

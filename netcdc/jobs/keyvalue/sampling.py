@@ -12,7 +12,7 @@ from netcdc.jobs.keyvalue import codec, pages
 from netcdc.jobs.keyvalue.context import StageContext
 from netcdc.jobs.keyvalue.grouping import group_pairs
 from netcdc.jobs.keyvalue.mappers import collecting_seldom, records_of
-from netcdc.jobs.keyvalue.pairs import Call
+from netcdc.jobs.keyvalue.pairs import UserFunction
 
 # The trial ends when its pairs cost this much. So many balance a word count to about 1%.
 _COST_PER_FUNCTION = 1 << 20
@@ -21,7 +21,7 @@ _STRIDES = 64  # Records are taken in strides, so that stopping early still cove
 
 
 def balanced_table(
-    even: pages.Table, mapper: Call, sample: str | list[Any], setting: Setting
+    even: pages.Table, mapper: UserFunction, sample: str | list[Any], setting: Setting
 ) -> pages.Table:
     """A table that evens out the bytes. Only a mapper too slow for its trial can make it vary."""
     if setting.functions == 1:
@@ -33,7 +33,7 @@ def balanced_table(
 
 
 def _tables(
-    even: pages.Table, mapper: Call, sample: str | list[Any], functions: int
+    even: pages.Table, mapper: UserFunction, sample: str | list[Any], functions: int
 ) -> Iterator[pages.Table]:
     """A rough table first, in case the time runs out."""
     records = list(records_of(sample))

@@ -23,7 +23,7 @@ class Chunk(NamedTuple):
         return list(codec.unpack(self.data.data, codec.left_frozen))
 
 
-Run = list[Chunk]
+SortedRun = list[Chunk]
 
 
 class Sorter:
@@ -35,7 +35,7 @@ class Sorter:
         self._memory = context.setting.memory
         self._length = 1  # Of the next chunk. It follows the size of the values.
 
-    def sort(self, sources: Iterable[tuple[Sequence[Any], int]]) -> Run:
+    def sort(self, sources: Iterable[tuple[Sequence[Any], int]]) -> SortedRun:
         """`sources` gives some values at a time, with the size of their encoding."""
         runs = list(self._first_runs(sources))
         while len(runs) > 1:
@@ -52,7 +52,7 @@ class Sorter:
         """The memory for so many values, which had `size` bytes."""
         return OBJECT_GROWTH * size if tuple in self._kinds else 2 * size + _VALUE_BYTES * count
 
-    def _first_runs(self, sources: Iterable[tuple[Sequence[Any], int]]) -> Iterator[Run]:
+    def _first_runs(self, sources: Iterable[tuple[Sequence[Any], int]]) -> Iterator[SortedRun]:
         waiting: list[Any] = []
         used = 0
         for values, size in sources:
@@ -63,7 +63,7 @@ class Sorter:
             used += self._decoded(size, len(values))
         yield self._write([sorted(waiting, key=self._order)])
 
-    def _merge(self, runs: list[Run]) -> Iterator[list[Any]]:
+    def _merge(self, runs: list[SortedRun]) -> Iterator[list[Any]]:
         """Each step takes from every run what cannot come after the end of any run's chunk."""
         key = self._order or (lambda value: value)
         heads: list[tuple[list[Any], Iterator[Chunk]]] = [([], iter(run)) for run in runs]
@@ -81,8 +81,8 @@ class Sorter:
             step.sort(key=self._order)
             yield step
 
-    def _write(self, steps: Iterable[list[Any]]) -> Run:
-        run: Run = []
+    def _write(self, steps: Iterable[list[Any]]) -> SortedRun:
+        run: SortedRun = []
         for values in steps:
             start = 0
             while start < len(values):

@@ -13,8 +13,8 @@ from netcdc.jobs.job import Job, Round, Rounds, Setting
 from netcdc.jobs.keyvalue import codec, output, pages, sampling
 from netcdc.jobs.keyvalue.context import StageContext
 from netcdc.jobs.keyvalue.mappers import map_block
-from netcdc.jobs.keyvalue.pairs import Call, Pairs
-from netcdc.jobs.keyvalue.reducers import Reduce, write_lines
+from netcdc.jobs.keyvalue.pairs import Pairs, UserFunction
+from netcdc.jobs.keyvalue.reducers import ReducePairs, write_lines
 
 MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no limit.
 
@@ -88,12 +88,12 @@ def _wanted(stage: Stage, first: bool) -> dict[str, dict[str, inspect.Parameter]
     }
 
 
-def _calls(stage: Stage, number: int, setting: Setting) -> dict[str, Call]:
+def _calls(stage: Stage, number: int, setting: Setting) -> dict[str, UserFunction]:
     calls = {}
     for role, wanted in _wanted(stage, number == 0).items():
         takes_context = wanted.pop("context", None) is not None
         arguments = params.arguments(wanted, setting.params)
-        calls[role] = Call(getattr(stage, role), arguments, takes_context, (number, role))
+        calls[role] = UserFunction(getattr(stage, role), arguments, takes_context, (number, role))
     return calls
 
 
@@ -113,7 +113,7 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
             last = final and time == times
             notes = yield Round(
                 partial(map_block, call["mapper"], call.get("combiner")),
-                Reduce(call["reducer"], stage.gather, final, last),
+                ReducePairs(call["reducer"], stage.gather, final, last),
                 shared=(table, gathered),
                 name=getattr(stage.reducer, "__name__", ""),
                 finish=write_lines if final and not last else None,
@@ -136,6 +136,6 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
     output.check_shapes(shape for each in shapes for shape in each)
 
 
-def _has_converged(until: Call, gathered: bytes) -> bool:
+def _has_converged(until: UserFunction, gathered: bytes) -> bool:
     with until.bound(StageContext(codec.decode(gathered))) as test:
         return bool(test(codec.decode(gathered)))

@@ -5,7 +5,7 @@ from netcdc.errors import InputError
 from netcdc.jobs.formats import Array
 from netcdc.jobs.job import Job
 from netcdc.mapreduce.inputs.base import Input, OpenInput
-from netcdc.mapreduce.inputs.central import Generated, Sent, Shared
+from netcdc.mapreduce.inputs.central import Generated, SentByCoordinator, Shared
 from netcdc.mapreduce.inputs.local import Local
 from netcdc.plans.plan import Plan
 from netcdc.storage.own_output import OwnOutput
@@ -37,4 +37,4 @@ def find_input(job: Job, config: Config, plan: Plan, own: OwnOutput) -> Input:
         return Local(own)
     if config.records is not None:
         return Generated(job, config)
-    return (Shared if config.shared_fs else Sent)(job, config, plan, own)
+    return (Shared if config.shared_fs else SentByCoordinator)(job, config, plan, own)

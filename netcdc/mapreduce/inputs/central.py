@@ -64,7 +64,7 @@ class _Files(Input):
             await asyncio.to_thread(self._own.refuse_as_input, self._paths)
 
 
-class Sent(_Files):
+class SentByCoordinator(_Files):
     """The coordinator multicasts each slice once, to its holders."""
 
     async def open(self, attempt: Attempt) -> OpenInput:

@@ -17,7 +17,7 @@ from netcdc.jobs import slices
 from netcdc.jobs.formats import Array, Format
 from netcdc.jobs.sources.source import share
 from netcdc.mapreduce.attempt import Attempt, name_workers
-from netcdc.mapreduce.dataset import Dataset
+from netcdc.mapreduce.dataset import HeldDataset
 from netcdc.mapreduce.inputs.base import Input, OpenInput
 from netcdc.mapreduce.waves import Cell, RoundInput, Wave
 from netcdc.plans.plan import Part
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Placed(Input):
-    def __init__(self, dataset: Dataset, reads: Format) -> None:
+    def __init__(self, dataset: HeldDataset, reads: Format) -> None:
         """`reads` is the job's format. One that the dataset cannot serve is refused."""
         self.dataset = dataset
         self._reads = reads.for_placed(dataset.description.reads)
@@ -51,7 +51,7 @@ class Placed(Input):
 class OpenDataset(OpenInput):
     """A job's wave is several of the dataset's, or a part of one. Arrays are never joined."""
 
-    def __init__(self, attempt: Attempt, dataset: Dataset, reads: Format) -> None:
+    def __init__(self, attempt: Attempt, dataset: HeldDataset, reads: Format) -> None:
         described = dataset.description
         super().__init__(attempt, described.size, dataset.sample, described.input_files)
         self.reads = reads
