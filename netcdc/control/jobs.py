@@ -19,6 +19,7 @@ class AbandonAttempt(Call[None]):
 class BeginRound(Call[None]):
     number: int
     round: bytes  # Pickled.
+    is_shrunk: bool  # By `Repeats`.
 
 
 class Slice(NamedTuple):

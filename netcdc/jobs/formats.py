@@ -18,6 +18,7 @@ from netcdc.jobs.rows import rows_as_json
 
 # The first row, the height of the array, the shape of the band and its dtype.
 BAND_HEADER = struct.Struct("<4q16s")
+BEGINNING_LENGTH = 4096  # Characters of each text file that a dataset remembers.
 
 
 def lines_of(pieces: Iterable[str]) -> Iterator[str]:
@@ -42,8 +43,11 @@ class Format(ABC):
     def describe(self) -> dict[str, Any]:
         return {"format": type(self).__name__, **asdict(self)}
 
-    def for_placed(self, placed: Mapping[str, Any]) -> "Format":
-        """What parses the slices of a dataset that was read as `placed` describes."""
+    def for_placed(self, placed: Mapping[str, Any], beginnings: list[str] | None) -> "Format":
+        """What parses the slices of a dataset that was read as `placed` describes.
+
+        `beginnings` are those of its text files, whose lines have since been dealt out.
+        """
         stated = {name: value for name, value in self.describe().items() if value is not None}
         if any(placed.get(name) != value for name, value in stated.items()):
             raise InputError(

@@ -29,6 +29,7 @@ class Setting:
     params: Mapping[str, Any]
     rounds: int | None  # The value of --rounds.
     memory: int  # Bytes that one call may use for its own work.
+    input_size: int = 0  # In bytes. An estimate for generated text.
     # Where `rounds` keeps what it could not measure alike again. A restart or a check finds it.
     measured: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 

@@ -12,6 +12,7 @@ from netcdc.control.inputs import KeepSlices
 from netcdc.errors import CheckError
 from netcdc.exchange import manifest
 from netcdc.exchange.store import Kind
+from netcdc.jobs.formats import Lines
 from netcdc.mapreduce import sizing
 from netcdc.mapreduce.attempt import Attempt
 from netcdc.mapreduce.dataset import HeldDataset
@@ -84,6 +85,7 @@ def describe(
         id=id,
         replaces=[],
         reads=opened.reads.describe(),
+        beginnings=opened.beginnings() if opened.reads == Lines() else None,
         size=opened.size,
         input_files=opened.files,
         scheme=attempt.choice.scheme,

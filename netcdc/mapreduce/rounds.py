@@ -1,7 +1,7 @@
 """One attempt at a job's rounds, from placing the input to the last reduce."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgpack
@@ -10,6 +10,7 @@ from netcdc import tasks
 from netcdc.cluster.transfers import RouteHandle
 from netcdc.control.exchanges import Drop
 from netcdc.control.jobs import BeginRound, StartJob
+from netcdc.control.repeats import Repeats
 from netcdc.errors import CheckError, InputError
 from netcdc.exchange.store import Kind
 from netcdc.jobs import shipping
@@ -45,8 +46,8 @@ async def run_rounds(attempt: Attempt, input: Input, all_keep_output: bool) -> R
     opened = await input.open(attempt)
     await attempt.transfers.probe()
 
-    memory = sizing.call_budget(config)
-    setting = Setting(len(plan.files), len(plan.functions), config.param, config.rounds, memory)
+    files, functions, memory = len(plan.files), len(plan.functions), sizing.call_budget(config)
+    setting = Setting(files, functions, config.param, config.rounds, memory, opened.size)
     job = shipping.dumps((opened.reads, setting))
     for worker in range(plan.workers):
         next_files = {function: next_file(plan, function) for function in plan.functions_of(worker)}
@@ -65,6 +66,7 @@ class _Rounds:
     route: RouteHandle
     all_keep_output: bool
     thread: tasks.Background
+    repeats: Repeats = field(default_factory=Repeats)
 
     async def run(self, opened: OpenInput, setting: Setting) -> RoundsDone:
         attempt, job = self.attempt, replace(self.attempt.job, reads=opened.reads)
@@ -108,7 +110,8 @@ class _Rounds:
         attempt, pool = self.attempt, self.attempt.pool
         label = f"round {number}: " if number > 1 or not round.last else ""
         window = sizing.window(input.size, len(input.waves), attempt.plan, attempt.config)
-        pool.tell_workers(BeginRound(attempt.ledger.begin_round(round.name), shipping.dumps(round)))
+        pickled = self.repeats.shrink(shipping.dumps(round))
+        pool.tell_workers(BeginRound(attempt.ledger.begin_round(round.name), *pickled))
         steps = Steps(attempt.progress, f"{label}map and shuffle", len(input.waves))
         shuffled = await Shuffle(attempt, self.route, input.waves, window).run(steps)
 

@@ -23,6 +23,7 @@ class Description(msgspec.Struct, frozen=True):
     id: str
     replaces: list[str]  # The ids of the datasets that were in its folder before it.
     reads: dict[str, Any]  # Its format's name and fields.
+    beginnings: list[str] | None  # Of its files, if it is a few files of plain lines.
     size: int  # Of its records.
     input_files: list[InputFilesRow]
     scheme: str

@@ -7,6 +7,7 @@ from netcdc.buffers import Bytes
 from netcdc.control import jobs as calls
 from netcdc.control.message import Handler
 from netcdc.control.node import Node
+from netcdc.control.repeats import Repeats
 from netcdc.exchange.store import EMPTY, BufferSet, Kind
 from netcdc.tasks import Background
 from netcdc.worker.job_state import JobState, Reduction
@@ -17,6 +18,7 @@ class JobService:
         self._node, self._store, self._thread = node, node.store, thread
         self._state = JobState(b"", (), node.spool, node.meter)
         self._next_files: dict[int, int] = {}
+        self._repeats = Repeats()
 
     def handlers(self) -> list[Handler]:
         return [
@@ -32,7 +34,7 @@ class JobService:
         return BufferSet(self._node.operation, kind, major, minor)
 
     def _start(self, call: calls.StartJob) -> None:
-        self._next_files = call.next_files
+        self._next_files, self._repeats = call.next_files, Repeats()
         self._state = JobState(call.job, set(call.next_files), self._node.spool, self._node.meter)
 
     async def _begin(self, call: calls.BeginRound) -> None:
@@ -43,7 +45,8 @@ class JobService:
             for name in self._store.names(self._node.operation, [Kind.STATIC])
             for (partition, _), packed in self._store.pop(name).items()
         ]
-        await self._thread.call(self._state.begin, call.round, changes)
+        round = self._repeats.expand(call.round) if call.is_shrunk else call.round
+        await self._thread.call(self._state.begin, round, changes)
 
     async def _map(self, call: calls.Map) -> list[calls.Mapped]:
         slices = deque((each, self._take(call.sources, each)) for each in call.slices)

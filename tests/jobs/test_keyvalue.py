@@ -241,5 +241,3 @@ def test_faults_in_user_code(text, mapper, reducer, message):
 def test_functions_of_the_wrong_shape():
     with pytest.raises(InputError, match=r"words must be a function of \(key, values\)"):
         keyvalue(words, words)
-    with pytest.raises(InputError, match="first stage"):
-        chain(Stage(words, add, repeat=True))

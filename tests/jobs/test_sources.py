@@ -20,6 +20,7 @@ from harness import wait_for
 from netcdc.errors import InputError, RunError
 from netcdc.jobs.catalog import find_job
 from netcdc.jobs.formats import BAND_HEADER, Array, Lines, Records, Rows
+from netcdc.jobs.job import Setting
 from netcdc.jobs.keyvalue.pages import even_table
 from netcdc.jobs.sources import (
     Reading,
@@ -165,7 +166,7 @@ def test_a_nul_far_into_a_file_is_not_text(tmp_path):
 def test_only_a_large_input_pays_for_many_buckets(tmp_path, line, count, buckets):
     (tmp_path / "t").write_text(f"{line}\n" * count, "utf-8")
     sample = Lines().parse(open_files(Lines(), [str(tmp_path / "t")]).sample())
-    assert len(even_table(1, sample)) in buckets
+    assert len(even_table(Setting(1, 1, {}, None, 1 << 20), sample)) in buckets
 
 
 def test_folders_and_globs_give_each_file_once(tmp_path):

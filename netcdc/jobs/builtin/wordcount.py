@@ -46,7 +46,7 @@ def _total(found: list[memoryview]) -> bytes:
 
 
 def _rounds(sample: str, setting: Setting) -> Rounds:
-    yield Round(_map, _reduce, pages.even_table(setting.functions, sample), "count", last=True)
+    yield Round(_map, _reduce, pages.even_table(setting, sample), "count", last=True)
 
 
 def _generate(start: int, stop: int, seed: int) -> Bytes:

@@ -27,21 +27,24 @@ Encoder = Callable[[list[Any], list[Any]], Iterable[bytes]]  # From keys and val
 OBJECT_GROWTH = 32  # Python objects can take this many times the room of their msgpack.
 
 _HEADER = struct.Struct("<II")  # Bucket and length.
-_MOST_BUCKETS = 256  # For each function.
-_BUCKET_INPUT = 16 << 10  # Of a short sample, the bytes that earn each function another bucket.
+_FEWEST_BUCKETS, _MOST_BUCKETS = 4, 256  # For each function.
+_BUCKET_INPUT = 16 << 10  # Of a small input, the bytes that earn each function another bucket.
 _BLOCK = 4 << 20
 # A batch of every file is under way at once, as IVs, as messages sent and as messages received.
 _COPIES_OF_A_BATCH = 3
 
 
-def even_table(functions: int, sample: str) -> Table:
-    """A short sample is the whole input, whose few keys would not repay many pages.
+def even_table(setting: Setting, sample: str) -> Table:
+    """The few keys of a small input would not repay many pages.
 
-    One near its full size may stand for an input of any size, and gets nearly the most buckets.
+    The number of buckets grows with the input: slowly at first, and then with its cube, so that an
+    input of SAMPLE_BYTES or more has the most.
     """
-    size = len(sample.encode())
-    buckets = max(4 + size // _BUCKET_INPUT, _MOST_BUCKETS * size**3 // SAMPLE_BYTES**3)
-    return array("I", range(functions)) * min(buckets, _MOST_BUCKETS)
+    size = max(setting.input_size, len(sample.encode()))
+    slowly = _FEWEST_BUCKETS + size // _BUCKET_INPUT
+    quickly = _MOST_BUCKETS * size**3 // SAMPLE_BYTES**3
+    buckets = min(max(slowly, quickly), _MOST_BUCKETS)
+    return array("I", range(setting.functions)) * buckets
 
 
 def balanced_table(

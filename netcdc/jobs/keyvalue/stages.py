@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,10 @@ MAX_ROUNDS = 10_000  # For a stage that waits on `until`, when --rounds sets no 
 
 @dataclass(frozen=True)
 class Stage:
-    """One round of a chain. After the first stage, a mapper takes a reducer's key and value."""
+    """One round of a chain. After the first stage, a mapper takes a reducer's key and value.
+
+    The first stage maps the input each time that it runs, and so does one that is `from_input`.
+    """
 
     mapper: Pairs
     reducer: Pairs
@@ -30,6 +33,7 @@ class Stage:
     repeat: bool = False  # Run the stage --rounds times.
     until: Callable[..., object] | None = None  # Repeat until this holds for the gathered value.
     gather: Callable[[list[Any]], Any] = sum  # Folds notes, and its own results, into one.
+    from_input: bool = False
 
     @property
     def repeats(self) -> bool:
@@ -55,14 +59,8 @@ def chain(*stages: Stage, reads: Format | None = None, name: str = "chain") -> J
         raise InputError(f"A key/value job reads Lines() or Rows(), not {reads!r}.")
     if not stages or not all(isinstance(stage, Stage) for stage in stages):
         raise InputError("A chain needs one or more Stage objects.")
-    if stages[0].repeats:
-        raise InputError("The first stage reads the input, so it cannot repeat. Add a second.")
-    names = {
-        name
-        for number, stage in enumerate(stages)
-        for wanted in _wanted(stage, number == 0).values()
-        for name in wanted
-    }
+    stages = (replace(stages[0], from_input=True), *stages[1:])
+    names = {name for stage in stages for wanted in _wanted(stage).values() for name in wanted}
     return Job(
         name,
         reads,
@@ -70,13 +68,14 @@ def chain(*stages: Stage, reads: Format | None = None, name: str = "chain") -> J
         combines=stages[0].combiner is not None,
         iterates=any(stage.repeats for stage in stages),
         params=names - {"context"},
+        rereads=stages[0].repeats or any(stage.from_input for stage in stages[1:]),
     )
 
 
-def _wanted(stage: Stage, first: bool) -> dict[str, dict[str, inspect.Parameter]]:
+def _wanted(stage: Stage) -> dict[str, dict[str, inspect.Parameter]]:
     """The extra parameters of each function that the stage has."""
     leading = {
-        "mapper": ("line",) if first else ("key", "value"),
+        "mapper": ("line",) if stage.from_input else ("key", "value"),
         "reducer": ("key", "values"),
         "combiner": ("key", "values"),
         "until": ("gathered",),
@@ -90,7 +89,7 @@ def _wanted(stage: Stage, first: bool) -> dict[str, dict[str, inspect.Parameter]
 
 def _calls(stage: Stage, number: int, setting: Setting) -> dict[str, UserFunction]:
     calls = {}
-    for role, wanted in _wanted(stage, number == 0).items():
+    for role, wanted in _wanted(stage).items():
         takes_context = wanted.pop("context", None) is not None
         arguments = params.arguments(wanted, setting.params)
         calls[role] = UserFunction(getattr(stage, role), arguments, takes_context, (number, role))
@@ -101,16 +100,19 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
     calls = [_calls(stage, number, setting) for number, stage in enumerate(stages)]
     if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
         raise InputError("This job repeats a stage. Say how many times with --rounds.")
-    even = pages.even_table(setting.functions, str(sample))
-    table = even
+    table = balanced = even = pages.even_table(setting, str(sample))
     if not stages[0].combiner:
-        table = sampling.balanced_table(even, calls[0]["mapper"], sample, setting)
+        balanced = sampling.balanced_table(even, calls[0]["mapper"], sample, setting)
     gathered = codec.encode(None)
+    has_static: Sequence[bool] = ()
     for number, (stage, call) in enumerate(zip(stages, calls, strict=True), 1):
         final = number == len(stages)
         times = (setting.rounds or MAX_ROUNDS) if stage.repeats else 1
         for time in range(1, times + 1):
             last = final and time == times
+            # Keys must return to their static values. Only the first stage has the sample's skew.
+            if not any(has_static):
+                table = balanced if number == 1 else even
             notes = yield Round(
                 partial(map_block, call["mapper"], call.get("combiner")),
                 ReducePairs(call["reducer"], stage.gather, final, last),
@@ -118,13 +120,11 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
                 name=getattr(stage.reducer, "__name__", ""),
                 finish=write_lines if final and not last else None,
                 last=last,
+                from_input=stage.from_input and (number, time) != (1, 1),
             )
             noted, has_static, shapes = zip(*notes, strict=True)
             values = [codec.decode(value) for value in noted if value is not None]
             gathered = codec.encode(stage.gather(values) if values else None)
-            # Keys must return to their static values. Without any, the input's skew is past.
-            if not any(has_static):
-                table = even
             if stage.until and _has_converged(call["until"], gathered):
                 break
         else:

@@ -23,6 +23,10 @@ class Source(ABC):
     def sample(self) -> Bytes:
         """A small slice, spread over the whole input."""
 
+    def beginnings(self) -> list[str] | None:
+        """How each text file begins, if that is known."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Let go of the files."""
 

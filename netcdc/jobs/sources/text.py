@@ -9,7 +9,7 @@ from typing import IO
 
 from netcdc.buffers import Bytes, as_bytes
 from netcdc.errors import InputError
-from netcdc.jobs.formats import Format
+from netcdc.jobs.formats import BEGINNING_LENGTH, Format
 from netcdc.jobs.job import SAMPLE_BYTES
 from netcdc.jobs.rows import UnfinishedRow
 from netcdc.jobs.sources.decoding import decode, in_whole_lines, without_marks
@@ -17,6 +17,7 @@ from netcdc.jobs.sources.state import FileState
 from netcdc.jobs.sources.stored import Reading, StoredFiles, chunks_of
 
 _LINE_END = re.compile(rb"\r\n?|\n")
+_MOST_BEGINNINGS = 16
 
 
 class TextFiles(StoredFiles):
@@ -26,7 +27,12 @@ class TextFiles(StoredFiles):
         self._format = format
         self._has_returns = self._has_marks = False
         self._unended: list[FileState] = []  # Taken for finished, though the last line has no end.
+        self._beginnings: dict[str, str] = {}  # By path, for up to one file too many.
         super().__init__(states, reading)
+
+    def beginnings(self) -> list[str] | None:
+        found = list(self._beginnings.values())
+        return found if len(found) <= _MOST_BEGINNINGS else None
 
     def read_several(self, indices: Sequence[int], count: int) -> list[Bytes]:
         groups = self._deal(indices, count)
@@ -51,13 +57,19 @@ class TextFiles(StoredFiles):
 
     def _to_copy(self, state: FileState, file: IO[bytes]) -> Iterator[bytes]:
         text = decode(state.path, chunks_of(file), self._reading.encoding, final=not state.growing)
-        pieces = self._finished(state, in_whole_lines(text))
+        pieces = self._finished(state, self._noting_beginning(state, in_whole_lines(text)))
         converted = self._format.convert(state.path, pieces)
         try:
             yield from map(str.encode, map(_ended, pieces) if converted is None else converted)
         except UnfinishedRow:
             if not (state.growing or state.watch()):
                 raise
+
+    def _noting_beginning(self, state: FileState, pieces: Iterator[str]) -> Iterator[str]:
+        for piece in pieces:
+            if piece and len(self._beginnings) <= _MOST_BEGINNINGS:
+                self._beginnings.setdefault(state.path, piece[:BEGINNING_LENGTH])
+            yield piece
 
     def _finished(self, state: FileState, pieces: Iterator[str]) -> Iterator[str]:
         """The pieces, without a last line that is still being written."""
@@ -70,7 +82,8 @@ class TextFiles(StoredFiles):
 
     def _check_in_place(self, state: FileState, offset: int, chunks: Iterator[memoryview]) -> int:
         before, shortened = self._blocks.size, 0
-        for text in decode(state.path, chunks, "utf-8", final=True, offset=offset):
+        pieces = decode(state.path, chunks, "utf-8", final=True, offset=offset)
+        for text in self._noting_beginning(state, pieces):
             if "\r" in text:
                 self._has_returns = True
                 shortened += text.count("\r\n")

@@ -46,6 +46,10 @@ class OpenInput(ABC):
         self.reads: Format = attempt.job.reads  # What turns a slice into what a map gets.
         self._attempt = attempt
 
+    def beginnings(self) -> list[str] | None:
+        """How each text file begins, if that is known."""
+        return None
+
     def fit(self, waves: int) -> int:
         """The nearest number of waves that this input can be had in."""
         return waves

@@ -123,6 +123,9 @@ class _AtCoordinator(Unplaced):
         super().__init__(attempt, source.size, sample, account.summary())
         self._source, self._files = source, len(attempt.plan.files)
 
+    def beginnings(self) -> list[str] | None:
+        return self._source.beginnings()
+
     async def slices(self, waves: int) -> list[Callable[[], Bytes]]:
         count = waves * self._files
         return [partial(self._source.read, index, count) for index in range(count)]

@@ -31,7 +31,7 @@ class Placed(Input):
     def __init__(self, dataset: HeldDataset, reads: Format) -> None:
         """`reads` is the job's format. One that the dataset cannot serve is refused."""
         self.dataset = dataset
-        self._reads = reads.for_placed(dataset.description.reads)
+        self._reads = reads.for_placed(dataset.description.reads, dataset.description.beginnings)
 
     def can_start_again(self, survivors: Collection[int]) -> bool:
         return not any(map(set(survivors).isdisjoint, self.dataset.choice.plan.files))

@@ -3,10 +3,12 @@
 import csv
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +28,7 @@ from netcdc.jobs.builtin.edges.layout import (
     split,
 )
 from netcdc.jobs.builtin.names import Indices, Names
-from netcdc.jobs.formats import Lines, lines_of
+from netcdc.jobs.formats import BEGINNING_LENGTH, Format, Lines, lines_of
 
 Marks = NDArray[np.bool_]
 
@@ -59,6 +61,38 @@ class Edges(Lines):
         reader = _Reader(path, layout)
         yield from map(reader.edges, filter(None, pieces))
         yield from reader.finish()
+
+    def for_placed(self, placed: Mapping[str, Any], beginnings: list[str] | None) -> Format:
+        """Lines serve too, where every file is plain pairs under nothing but comments."""
+        if placed == Lines().describe() and beginnings is not None:
+            with suppress(InputError):
+                found = {_plain_edges(beginning) for beginning in beginnings} or {_EdgesAsLines()}
+                if len(found) == 1 and (format := found.pop()):
+                    return format
+        return super().for_placed(placed, beginnings)
+
+
+@dataclass(frozen=True)
+class _EdgesAsLines(Lines):
+    """An edge list that was placed as it is, and so is converted a slice at a time."""
+
+    separator: str | None = None
+    numbered: bool = False
+
+    def parse(self, data: Bytes) -> str:
+        layout = Layout(separator=self.separator, numbered=self.numbered)
+        text = super().parse(data)
+        return text and _Reader("a slice of the dataset", layout).edges(text)
+
+
+def _plain_edges(beginning: str) -> _EdgesAsLines | None:
+    is_cut = len(beginning) == BEGINNING_LENGTH
+    text = beginning[: beginning.rfind("\n") + 1] if is_cut else beginning
+    layout, edges = _layout("", iter([text]))
+    plain = Layout(layout.above, separator=layout.separator, numbered=layout.numbered)
+    if layout != plain or (is_cut and not any(edges)):
+        return None
+    return _EdgesAsLines(layout.separator, layout.numbered)
 
 
 def split_names(data: bytes) -> Names:
