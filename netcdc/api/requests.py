@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -131,14 +132,10 @@ def _refuse_conflicts(config: Config) -> None:
         raise InputError(f"{flag(stray[0])} describes a test network. Add --lab netns.")
     if config.duplicates and not config.local_input:
         raise InputError("--duplicates is about the files of --local-input. Leave it out.")
-    for name in ("output", "local_output"):
-        folder = getattr(config, name)
-        if (
-            config.dataset
-            and folder
-            and os.path.realpath(config.dataset) == os.path.realpath(folder)
-        ):
-            raise InputError(f"--dataset and {flag(name)} name one folder. Give each its own.")
+    folders = {name: getattr(config, name) for name in ("output", "local_output", "dataset")}
+    for one, other in combinations(filter(folders.get, folders), 2):
+        if os.path.realpath(folders[one]) == os.path.realpath(folders[other]):
+            raise InputError(f"{flag(one)} and {flag(other)} name one folder. Give each its own.")
     if config.report:
         check_writable(config.report)
 

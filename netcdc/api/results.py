@@ -1,6 +1,5 @@
 """What a run and a placement give back."""
 
-import json
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netcdc.errors import InputError
+from netcdc.jobs.keyvalue.output import read_line
 from netcdc.report import Report
 
 
@@ -56,10 +56,10 @@ class Result:
         """The output of a key/value job. Keys that were tuples are tuples again."""
         for line in self.lines():
             try:
-                key, value = map(json.loads, line.split("\t"))
+                pair = read_line(line)
             except ValueError:
                 raise self._is_not("JSON keys and values", "lines()") from None
-            yield _hashable(key), value
+            yield pair
 
     def _fetched(self) -> list[Path]:
         if not self.parts:
@@ -68,7 +68,3 @@ class Result:
 
     def _is_not(self, kind: str, remedy: str) -> InputError:
         return InputError(f"The output of {self.report['job']} is not {kind}. Use .{remedy}.")
-
-
-def _hashable(key: Any) -> Any:
-    return tuple(map(_hashable, key)) if isinstance(key, list) else key

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -35,8 +36,9 @@ def command(
             os.environ | {"PYTHONHASHSEED": "0"},
         )
 
-    if sys.path[0] == os.getcwd():  # As under python -m. Its files must not replace libraries.
-        sys.path.append(sys.path.pop(0))
+    with suppress(FileNotFoundError):  # A staying worker's folder may have been removed.
+        if sys.path[0] == os.getcwd():  # As under python -m. Its files must not replace libraries.
+            sys.path.append(sys.path.pop(0))
 
     from netcdc.transport.identity import token_from_environment
 

@@ -7,6 +7,12 @@ from netcdc.control.message import Call, Record
 from netcdc.exchange.store import BufferSet
 
 
+class SetEnvironment(Call[None]):
+    """Until the operation ends."""
+
+    variables: dict[str, str | None]
+
+
 class StartJob(Call[None]):
     job: bytes  # Pickled: its format and its setting.
     next_files: dict[int, int]  # For each function reduced here, the file that its output joins.

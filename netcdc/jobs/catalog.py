@@ -14,6 +14,7 @@ from netcdc.jobs import shipping
 from netcdc.jobs.calls import describe
 from netcdc.jobs.job import Job
 from netcdc.jobs.keyvalue import keyvalue
+from netcdc.usercode import environment
 from netcdc.usercode.script import Script
 
 BUILT_IN = ("terasort", "wordcount", "pagerank", "fft2")
@@ -36,6 +37,7 @@ def find_job(job: object) -> Job:
             raise unknown("job", str(job), (*BUILT_IN, "FILE.py"))
         script = Script(path)
         found = _defined_by(_run_file(path, script), path.stem, f"The job file {path}")
+        found = replace(found, environment=environment.set_by_jobs())
     elif isinstance(job, Job):
         found = job
     else:
@@ -57,7 +59,7 @@ def _built_in(name: str) -> Job:
 
 def _run_file(path: Path, script: Script) -> dict[str, Any]:
     try:
-        with decimal.localcontext():
+        with decimal.localcontext(), environment.noting_changes():
             before = _decimal_settings()
             names = script.run(read_text(path, "job file"), "__netcdc_job__")
             after = _decimal_settings()

@@ -101,3 +101,5 @@ class Job:
     params: Collection[str] | None = None  # The names that --param may set; None for any.
     rereads: bool = False  # True if a later round maps the input, which must then stay placed.
     listing: Listing = field(default_factory=dict, repr=False, compare=False)  # As in Round.
+    # Filled in by netcdc: the environment variables that job files have set as they loaded.
+    environment: Mapping[str, str | None] = field(default_factory=dict, repr=False, compare=False)

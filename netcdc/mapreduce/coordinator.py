@@ -7,6 +7,7 @@ from functools import partial
 from netcdc import tasks
 from netcdc.cluster.running import RunningCluster
 from netcdc.control.exchanges import Drop
+from netcdc.control.joining import Echo
 from netcdc.exchange.store import Kind
 from netcdc.mapreduce.operation import Held, Operation, Prepared
 from netcdc.mapreduce.reporting import Baseline, Findings, write_up
@@ -70,11 +71,13 @@ class Coordinator:
                 operation = Operation(cluster, prepared, progress)
                 findings, held = await tasks.unless(failure, work(operation))
                 report = write_up(request, cluster, baseline, findings)
+                cluster.pool.end_operation(kept)
+                if request.config.dataset or request.config.local_output:
+                    await cluster.pool.ask_workers(Echo(b""))  # Their folders are unlocked by then.
             except BaseException:
                 cluster.connector.disconnect()
                 cluster.pool.end_operation([])
                 raise
-        cluster.pool.end_operation(kept)
         if not kept:
             return Outcome(report, None)
         self._held[cluster.pool.operation] = held

@@ -123,6 +123,8 @@ class Operation:
         """Seat the workers, settle the plan, and connect the workers for it."""
         cluster, request, held = self.cluster, self.prepared.request, self.prepared.held
         self.progress(Progress("connecting workers"))
+        if request.job.environment:
+            cluster.pool.tell_workers(calls.SetEnvironment(dict(request.job.environment)))
         if (input := self.prepared.input) is None:
             held = await kept.find(cluster, str(request.config.dataset))
             input = Placed(held, request.job.reads)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from netcdc.buffers import Bytes
-from netcdc.jobs.files import OWN_PREFIX
+from netcdc.jobs.files import OWN_PREFIX, SUCCESS
 from netcdc.storage import outputs
 from netcdc.storage.locks import LOCK
-from netcdc.storage.outputs import SUCCESS, OutputFolder
+from netcdc.storage.outputs import OutputFolder
 
 
 class LocalOutput:
@@ -21,6 +21,7 @@ class LocalOutput:
 
     def __init__(self, parent: str, worker: int, overwrite: bool, run: str) -> None:
         self._parent, self._sizes = parent, dict[int, int]()
+        outputs.refuse_other_layout(Path(parent).expanduser(), "--output")
         self._folder = OutputFolder(str(outputs.worker_folder(parent, worker)), overwrite, run)
         self._unmarked: list[Path] = []
         for folder in outputs.worker_folders(parent):

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import secrets
 import shutil
 import weakref
@@ -13,13 +12,10 @@ from typing import IO
 
 from netcdc.buffers import Bytes
 from netcdc.errors import InputError, RunError
-from netcdc.jobs.files import OWN_PREFIX
+from netcdc.jobs.files import OWN_PREFIX, PART, SUCCESS, WORKER_FOLDER
 from netcdc.storage.locks import locked
 
-SUCCESS = "_SUCCESS"
 _STAGING = f"{OWN_PREFIX}partial-"
-_PART = re.compile(r"part-\d{5,}")
-_WORKER_FOLDER = re.compile(r"worker-\d{3,}")
 
 
 def part_name(function: int) -> str:
@@ -31,7 +27,7 @@ def staging_name(run: str) -> str:
 
 
 def is_part(name: str) -> bool:
-    return bool(_PART.fullmatch(name))
+    return bool(PART.fullmatch(name))
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -43,7 +39,7 @@ def worker_folder(parent: str, worker: int) -> Path:
 
 
 def is_worker_folder(path: Path) -> bool:
-    return bool(_WORKER_FOLDER.fullmatch(path.name))
+    return bool(WORKER_FOLDER.fullmatch(path.name))
 
 
 def worker_folders(parent: str) -> list[Path]:
@@ -102,6 +98,8 @@ class OutputFolder:
                 stack.enter_context(locked(self.path, "run"))
                 if not overwrite:
                     require_empty(self.path)
+                for folder in worker_folders(path):
+                    refuse_other_layout(folder, "--local-output")
                 self.staging.mkdir()
                 stack.callback(shutil.rmtree, self.staging, ignore_errors=True)
                 # An interrupt can come before the folder has an owner to close it.
@@ -137,6 +135,15 @@ def require_empty(folder: Path) -> None:
     if any(not name.startswith(OWN_PREFIX) for name in os.listdir(folder)):
         raise InputError(
             f"The output folder {folder} is not empty. Choose another, or add --overwrite."
+        )
+
+
+def refuse_other_layout(folder: Path, option: str) -> None:
+    """--overwrite would leave the parts that the other kind of output put there."""
+    if folder.is_dir() and parts_in(folder):
+        raise InputError(
+            f"{folder} holds the parts of an earlier {option}. "
+            "Remove them, or choose another folder."
         )
 
 

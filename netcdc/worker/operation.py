@@ -5,10 +5,11 @@ import threading
 from contextlib import suppress
 
 from netcdc import tasks
-from netcdc.control.jobs import AbandonAttempt
+from netcdc.control.jobs import AbandonAttempt, SetEnvironment
 from netcdc.control.node import Node
 from netcdc.exchange.store import Kind
 from netcdc.transport import sockets
+from netcdc.usercode import environment
 from netcdc.worker.datasets import DatasetService
 from netcdc.worker.jobs import JobService
 from netcdc.worker.reader import Reader
@@ -33,6 +34,8 @@ class WorkerOperation:
         services = self._reader, self._writer, self._datasets, JobService(node, thread)
         self._handlers = [handler for service in services for handler in service.handlers()]
         self._handlers.append(AbandonAttempt.served_by(self._abandon))
+        self._handlers.append(SetEnvironment.served_by(self._set_environment))
+        self._own_environment: environment.Variables = {}
         node.server.add(self._handlers)
 
     def end(self) -> None:
@@ -46,6 +49,10 @@ class WorkerOperation:
         self._writer.close()
         self._datasets.close()
         self._reader.close()
+        environment.apply(self._own_environment)
+
+    def _set_environment(self, call: SetEnvironment) -> None:
+        self._own_environment = environment.apply(call.variables)
 
     def _abandon(self, call: AbandonAttempt) -> None:
         self._node.server.cancel(self._handlers)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import stat
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from netcdc.exchange import manifest
 from netcdc.exchange.store import joined
 from netcdc.jobs import mounts, sources
 from netcdc.jobs.account import Listed, pack_listing
-from netcdc.jobs.files import match_files
+from netcdc.jobs.files import blaming, match_files
 from netcdc.jobs.job import Job
 from netcdc.jobs.sources import Contents, FileState, Reading, Source, StoredFiles
 from netcdc.jobs.sources.npy import ArrayFiles
@@ -76,6 +77,7 @@ class Reader:
         matches, unmatched = match_files(call.patterns)
         paths = [match.path for match in matches]
         call.own.refuse_as_input(paths)
+        _refuse_standard_input(paths)
         self._listed, mounted = sources.look(paths, self._job.reads), mounts.read_mounts()
         files = []
         for match, state in zip(matches, self._listed, strict=True):
@@ -164,3 +166,13 @@ class Reader:
         here = replace(reading, spill=self._node.spool.folder)
         self._sources[number] = source = sources.open_states(self._job.reads, states, here)
         return source
+
+
+def _refuse_standard_input(paths: Sequence[str]) -> None:
+    """A worker's own is a pipe from its launcher, which stays open and silent."""
+    if not stat.S_ISFIFO((own := os.fstat(0)).st_mode):
+        return
+    for path in paths:
+        with blaming(path):
+            if os.path.samestat(os.stat(path), own):
+                raise InputError(f"{path} is the worker's own standard input. Pipe it to --input.")

@@ -133,6 +133,18 @@ def test_a_dataset_is_as_it_was_placed_whatever_happens_to_its_source(cluster):
         assert cluster.run(job, input=placed).outputs[0] == np.int64(20_000).tobytes()
 
 
+def test_what_a_job_file_sets_in_the_environment_holds_for_its_job(cluster, books, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os\nos.environ['JOB_MODE'] = 'set'\n"
+        "def mapper(line):\n    yield os.environ.get('JOB_MODE'), 1\n"
+        "def reducer(key, ones):\n    yield key, len(ones)\n"
+    )
+    job = netcdc.keyvalue(lambda line: [("JOB_MODE" in os.environ, 1)], lambda k, v: [(k, len(v))])
+    for _ in range(2):
+        assert dict(cluster.run(tmp_path / "job.py", input=books).pairs()) == {"set": 3000}
+    assert dict(cluster.run(job, input=books).pairs()) == {False: 3000}
+
+
 def test_a_job_that_fails_leaves_the_cluster_usable(cluster, books, tmp_path):
     job = {"mapper": lambda line: [(line, 1)], "reducer": lambda key, values: [(key, 1 / 0)]}
     with pytest.raises(netcdc.JobError, match="ZeroDivisionError"):
@@ -351,7 +363,8 @@ def test_an_option_in_the_wrong_place(call, message):
 def test_one_cluster_across_notebook_cells(book):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     cells = [
-        f"import json, netcdc\ncluster = netcdc.Cluster(workers=2)\ndata = cluster.place({str(book)!r})",
+        "import json, netcdc\ncluster = netcdc.Cluster(workers=2)",
+        f"data = cluster.place({str(book)!r})",
         "def mapper(line):\n    return [(word, 1) for word in line.split()]\n"
         "job = netcdc.keyvalue(mapper, lambda word, ones: [(word, sum(ones))])",
         "results = [cluster.run(job, input=data), await cluster.run_async(job, input=data)]\n"
@@ -360,3 +373,17 @@ def test_one_cluster_across_notebook_cells(book):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbclient.NotebookClient(notebook, timeout=60).execute()
     assert json.loads(notebook.cells[-1].outputs[0].text) == [COUNTS] * 2
+
+
+def test_workers_have_no_standard_input_to_bring(cluster):
+    with pytest.raises(netcdc.InputError, match=r"/dev/stdin .*--input"):
+        cluster.run("wordcount", local_input="/dev/stdin")
+
+
+@pytest.mark.parametrize("order", [("output", "local_output"), ("local_output", "output")])
+def test_one_kind_of_output_never_lies_beside_the_other(cluster, books, tmp_path, order):
+    cluster.run("wordcount", input=books, **{order[0]: tmp_path})
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(netcdc.InputError, match="holds the parts of"):
+        cluster.run("wordcount", input=books, overwrite=True, **{order[1]: tmp_path})
+    assert sorted(tmp_path.rglob("*")) == before
