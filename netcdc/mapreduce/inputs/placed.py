@@ -3,13 +3,14 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 
 from netcdc.buffers import Bytes, digest
 from netcdc.control.exchanges import Drop
 from netcdc.control.inputs import KeepSlices, LoadSlices, OpenSeat
 from netcdc.control.jobs import Slice
-from netcdc.errors import CheckError, InputError
+from netcdc.errors import CheckError, InputError, WorkerLost
 from netcdc.exchange import manifest
 from netcdc.exchange.manifest import Manifest
 from netcdc.exchange.store import BufferSet, Kind, joined
@@ -173,8 +174,11 @@ class OpenDataset(OpenInput):
 
     async def _fetch(self, source: BufferSet, placed: PlacedSlice) -> Bytes:
         attempt, (_, file, length, expected) = self._attempt, placed
-        worker = attempt.require(f"File {file} of the dataset", self._holders[file])[0]
-        pieces = [piece async for piece in attempt.transfers.fetch(worker, source, file, length)]
+        pieces = None
+        while pieces is None:
+            worker = attempt.require(f"File {file} of the dataset", self._holders[file])[0]
+            with suppress(WorkerLost):
+                pieces = [p async for p in attempt.transfers.fetch(worker, source, file, length)]
         if digest(pieces) != expected:
             raise CheckError(
                 f"File {file} from {attempt.pool.name(worker)} does not match its digest."
