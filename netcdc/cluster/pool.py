@@ -44,6 +44,7 @@ class Pool:
         self.snapshots: dict[int, calls.Snapshot] = {}  # Each node's latest, in this operation.
         self._config = config
         self._broken: dict[liveness.NodePair, str] = {}
+        self._hearing: asyncio.TimerHandle | None = None  # Ends with a judgement on `_broken`.
         self._join_errors: dict[int, str] = {}
         self._failure: asyncio.Future[None] | None = None
         self._is_open = True
@@ -163,6 +164,8 @@ class Pool:
             self.tell_nodes(calls.Forget(worker))
 
     def disconnect(self) -> None:
+        if self._hearing:
+            self._hearing.cancel()
         self.mesh, self.demotions, self._join_errors, self._broken = None, {}, {}, {}
         self.tell_nodes(calls.Disconnect())
 
@@ -238,7 +241,8 @@ class Pool:
 
     def _complain(self, link: liveness.NodePair, why: str) -> None:
         if not self._broken:
-            asyncio.get_running_loop().call_later(_HEARING_SECONDS, self._guard.call, self._judge)
+            loop = asyncio.get_running_loop()
+            self._hearing = loop.call_later(_HEARING_SECONDS, self._guard.call, self._judge)
         self._broken[link] = why
 
     def _judge(self) -> None:
