@@ -42,11 +42,10 @@ class Joining:
         self._size, self._welcome = size, welcome
         self._members: list[Member] = []
         self._connections: list[Connection] = []
+        self._past = Tally()  # Of closed connections that are no longer listed.
         self._full: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         context = tls_context(token, "coordinator", "worker", server=True)
-        self._door = tcp.Door(
-            listener, context, self._new_connection, self._connections.append, welcome.patience
-        )
+        self._door = tcp.Door(listener, context, self._new_connection, self._list, welcome.patience)
 
     @property
     def rejected(self) -> int:
@@ -67,7 +66,7 @@ class Joining:
 
     def tally(self) -> Tally:
         """Both directions of every control connection, as the kernels at its ends counted them."""
-        tally = Tally()
+        tally = self._past.copy()
         for connection in self._connections:
             connection.count_both_ways(tally)
         return tally
@@ -101,6 +100,13 @@ class Joining:
         )
         connection: Connection = Connection(server)
         return connection
+
+    def _list(self, new: Connection) -> None:
+        """A spare worker that stays calls again and again, so closed connections are let go."""
+        for connection in [each for each in self._connections if each.closed.done()]:
+            connection.count_both_ways(self._past)
+            self._connections.remove(connection)
+        self._connections.append(new)
 
     def _admit(self, hello: Hello, connection: Connection) -> None:
         host, _ = connection.transport.get_extra_info("peername")
