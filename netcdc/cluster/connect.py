@@ -45,7 +45,8 @@ class Connector:
             self._clocks_set_at = time.monotonic()
         # A receiver that multicast once served gets another chance.
         is_sound = self._pool.mesh is not None and set(self._pool.demotions.values()) <= {UNREACHED}
-        if not (self._transfers and is_sound and purpose == self._purpose):
+        serves = is_sound and purpose == self._purpose
+        if not self._transfers or self._transfers.is_worn or not serves:
             self.disconnect()
             self._transfers, self._purpose = await self._new_mesh(), purpose
         return self._transfers

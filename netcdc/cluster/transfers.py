@@ -31,6 +31,7 @@ from netcdc.transport.peers import Channel
 from netcdc.transport.tally import OUTPUT, RECOVERY
 
 GROUPS = IPv4Network("239.192.0.0/14")  # For use within an organisation (RFC 2365).
+MOST_ROUTES = 32  # That a mesh takes into another operation.
 _FETCHED_BYTES = 2 << 20
 _FETCHES_AHEAD = 2
 
@@ -66,6 +67,11 @@ class Transfers:
     @property
     def groups(self) -> int:
         return len(set(self._groups.values()))
+
+    @property
+    def is_worn(self) -> bool:
+        """Patches differ from job to job, and each leaves its route and channels on the nodes."""
+        return len(self._routes) > MOST_ROUTES
 
     async def install(
         self, transmissions: Iterable[Transmission], account: str, plan: Plan | None = None
