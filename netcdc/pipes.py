@@ -9,6 +9,8 @@ as a login's banner, can be told from it. Every subprocess keeps the same rules:
 """
 
 import os
+import select
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -90,3 +92,23 @@ def to_parent() -> Iterator[Pipe]:
     except NetcdcError as error:
         parent.fail(error)
         sys.exit(error.exit_status)
+
+
+def kill_when_input_closes(grace: float) -> None:
+    """For a subprocess whose code may keep Python's lock, so that no thread of it could end it.
+
+    Call it before any thread starts. It returns in a fork. The first process only watches that one,
+    and kills it if it is still there `grace` seconds after the input has closed.
+    """
+    ended, alive = os.pipe()
+    if not (child := os.fork()):
+        os.close(ended)
+        return
+    os.close(alive)
+    watched = select.poll()
+    for descriptor in (sys.stdin.fileno(), ended):
+        watched.register(descriptor, select.POLLHUP)  # Not POLLIN: the input is the fork's to read.
+    watched.poll()
+    if not select.select([ended], [], [], grace)[0]:
+        os.kill(child, signal.SIGKILL)
+    os._exit(bool(os.waitpid(child, 0)[1]))

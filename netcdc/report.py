@@ -175,6 +175,20 @@ class WorkerRow(WorkerFacts):
     phases: dict[str, PhaseSpan]
 
 
+class SharedCost(TypedDict):
+    """Measured once, and part of the figures of every run that shared it."""
+
+    seconds: Seconds
+    placement: Count
+    control: Count
+    kernel: Count | None
+
+
+class SharedFacts(TypedDict):
+    workers: SharedCost
+    input: SharedCost | None
+
+
 class Report(TypedDict):
     format: str
     job: str
@@ -195,6 +209,7 @@ class Report(TypedDict):
     waves: Count
     input_files: NotRequired[list[InputFilesRow]]
     dataset: NotRequired[DatasetFacts | None]
+    shared: NotRequired[SharedFacts]  # Only in a sweep.
     restarted: bool
     network: NetworkFacts
     lab: LabFacts | None

@@ -17,10 +17,13 @@ from netcdc.jobs.catalog import find_job
 from netcdc.launch import remote
 from netcdc.launch.spec import LaunchSpec, Watch
 from netcdc.launch.start import coordinator_here
+from netcdc.launch.start_cost import StartCost
 from netcdc.mapreduce.request import Coordinates, Request
 from netcdc.pipes import Pipe
 from netcdc.progress import Progress
 from netcdc.transport.guard import explain
+
+_GRACE_SECONDS = 4.0  # To end its workers in good order.
 
 
 class _Forward(logging.Handler):
@@ -34,6 +37,7 @@ class _Forward(logging.Handler):
 
 def main() -> None:
     gc.freeze()  # The parent waits for our exit, which would otherwise scan every module.
+    pipes.kill_when_input_closes(_GRACE_SECONDS)
     with pipes.to_parent() as parent:
         parent.send(remote.Ready(Hello.of_this_process()))
         if setup := parent.receive(remote.Setup):
@@ -55,12 +59,16 @@ async def _serve(parent: Pipe, setup: remote.Setup) -> None:
 
         yield until_joined
 
+    def report_start(cost: StartCost) -> None:
+        parent.send(remote.Started(cost.control))
+
     config: Config = pickle.loads(setup.config)
     launch = (by_parent, setup.token) if setup.token else None
     asked: dict[int, asyncio.Task[None]] = {}
     turn = asyncio.Lock()
     receive = partial(parent.receive, remote.Ask, remote.Interrupt, remote.Release)
-    async with coordinator_here(config, setup.workers, launch) as coordinator:
+    on_start = report_start if setup.measures_start else None
+    async with coordinator_here(config, setup.workers, launch, on_start) as coordinator:
         while message := await tasks.in_background(receive):
             asked = {number: task for number, task in asked.items() if not task.done()}
             if isinstance(message, remote.Ask):

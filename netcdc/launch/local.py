@@ -22,15 +22,21 @@ _POLL_SECONDS = 0.05
 @asynccontextmanager
 async def launch(spec: LaunchSpec) -> AsyncIterator[Watch]:
     arguments = worker_arguments(spec.listening, 0, spec.workers)
-    async with holding() as children:
-        # In a session of their own, so that Ctrl-C reaches only the coordinator.
-        workers = Popen(
-            [sys.executable, "-P", *arguments], stdin=PIPE, stdout=STANDARD_ERROR,
-            env=os.environ | WORKER_ENVIRONMENT | import_path(), start_new_session=True,
-        )  # fmt: skip
+    async with child_processes() as children:
+        workers = start_python(arguments, WORKER_ENVIRONMENT, stdout=STANDARD_ERROR)
         children.append(workers)
         send(workers, f"{spec.token}\n".encode())
         yield partial(watch_start, children)
+
+
+def start_python(arguments: Sequence[str], variables: dict[str, str], stdout: int) -> Popen[bytes]:
+    return Popen(
+        [sys.executable, "-P", *arguments],
+        stdin=PIPE,
+        stdout=stdout,
+        env=os.environ | variables | import_path(),
+        start_new_session=True,  # So that Ctrl-C reaches only this process.
+    )
 
 
 def worker_arguments(coordinator: Address, index: int, processes: int = 1) -> list[str]:
@@ -60,7 +66,7 @@ async def watch_start(children: Sequence[Popen[bytes]]) -> NoReturn:
 
 
 @asynccontextmanager
-async def holding() -> AsyncIterator[list[Popen[bytes]]]:
+async def child_processes() -> AsyncIterator[list[Popen[bytes]]]:
     """Gives a list for children, which are then ended with the block."""
     children: list[Popen[bytes]] = []
 

@@ -10,7 +10,7 @@ import platform
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
-from subprocess import Popen
+from subprocess import PIPE, Popen
 from typing import Literal
 
 import msgspec
@@ -20,6 +20,8 @@ from netcdc.config import Config
 from netcdc.control.joining import Hello
 from netcdc.errors import InputError, RunError
 from netcdc.jobs import shipping
+from netcdc.launch import local
+from netcdc.launch.start_cost import OnStart, StartCost
 from netcdc.mapreduce.request import Outcome, Request
 from netcdc.pipes import Message, Pipe
 from netcdc.progress import Progress, ShowProgress
@@ -37,6 +39,7 @@ class Setup(Message, frozen=True):
     workers: int
     token: str | None  # With one, the parent starts the workers.
     log_level: int
+    measures_start: bool
 
 
 class Ask(Message, frozen=True):
@@ -70,6 +73,10 @@ class Joined(Message, frozen=True):
     pass
 
 
+class Started(Message, frozen=True):
+    control: int  # Bytes.
+
+
 class Step(Message, frozen=True):
     number: int
     progress: Progress
@@ -97,19 +104,33 @@ StartWorkers = Callable[[], Awaitable[None]]
 
 
 @asynccontextmanager
+async def coordinator_in_child(
+    config: Config, workers: int, on_start: OnStart | None
+) -> AsyncIterator["RemoteCoordinator"]:
+    """On this machine. It starts its workers itself."""
+    async with local.child_processes() as children:
+        children.append(child := local.start_python(ARGUMENTS, {}, stdout=PIPE))
+        async with remote_coordinator(child, config, workers, None, on_start) as coordinator:
+            await coordinator.ready()
+            yield coordinator
+
+
+@asynccontextmanager
 async def remote_coordinator(
     child: Popen[bytes],
     config: Config,
     workers: int,
-    launch: tuple[str, StartWorkers] | None = None,
+    launch: tuple[str, StartWorkers] | None,
+    on_start: OnStart | None,
 ) -> AsyncIterator["RemoteCoordinator"]:
     """`launch` has the token and a way to start workers. Without it, the child starts its own."""
     token, start_workers = launch or (None, None)
     with closing(tasks.Background()) as sending, closing(tasks.Background()) as receiving:
         pipe = Pipe.to_child(child)
-        setup = Setup(shipping.dumps(config), workers, token, log.getEffectiveLevel())
+        level = log.getEffectiveLevel()
+        setup = Setup(shipping.dumps(config), workers, token, level, on_start is not None)
         sending.call(pipe.send, setup)
-        yield RemoteCoordinator(pipe, sending, receiving, start_workers)
+        yield RemoteCoordinator(pipe, sending, receiving, start_workers, on_start)
 
 
 class RemoteCoordinator:
@@ -121,12 +142,22 @@ class RemoteCoordinator:
         sending: tasks.Background,
         receiving: tasks.Background,
         start_workers: StartWorkers | None,
+        on_start: OnStart | None,
     ) -> None:
         self._pipe, self._sending, self._start_workers = pipe, sending, start_workers
+        self._on_start = on_start
         self._numbers = itertools.count()
         self._hello: Hello | None = None
         self._inbox: asyncio.Queue[Message | None] = asyncio.Queue()
         receiving.call(self._receive_all, asyncio.get_running_loop())
+
+    async def ready(self) -> Hello:
+        """Wait until the process has loaded netcdc."""
+        if self._hello is None:
+            ready = await self._next()
+            assert isinstance(ready, Ready)
+            self._hello = ready.hello
+        return self._hello
 
     async def start(self, progress: ShowProgress) -> None:
         await self._ask("start", None, progress)
@@ -144,8 +175,9 @@ class RemoteCoordinator:
         self._sending.call(self._pipe.send, message)
 
     def _receive_all(self, loop: asyncio.AbstractEventLoop) -> None:
+        kinds = Ready, Log, Listening, Joined, Started, Step, Done, Refused
         with suppress(RuntimeError, ValueError):  # The loop or the pipe has been closed.
-            while message := self._pipe.receive(Ready, Log, Listening, Joined, Step, Done, Refused):
+            while message := self._pipe.receive(*kinds):
                 if isinstance(message, Log):
                     log.log(message.level, "%s", message.text)
                 else:
@@ -155,11 +187,7 @@ class RemoteCoordinator:
     async def _ask(self, action: Action, request: Request | None, progress: ShowProgress) -> Done:
         number = next(self._numbers)
         has_name = request is None or request.config.job
-        if self._hello is None:
-            ready = await self._next()
-            assert isinstance(ready, Ready)
-            self._hello = ready.hello
-        _check_versions(self._hello, sends_code=not has_name)
+        _check_versions(await self.ready(), sends_code=not has_name)
         if request and has_name:  # The other end's Python may be of another version.
             request = replace(request, job=None)  # type: ignore[arg-type]
         self._send(Ask(number, action, await tasks.in_background(lambda: shipping.dumps(request))))
@@ -183,6 +211,8 @@ class RemoteCoordinator:
             match await self._next():
                 case Listening() | Joined():
                     return None
+                case Started(control=control) if self._on_start:
+                    self._on_start(StartCost(control))
                 case Step() as step if step.number == number:
                     progress(step.progress)
                 case Refused() as refused if refused.number == number:

@@ -1,39 +1,52 @@
 """Opens a coordinator that starts its workers in the way that the options ask for."""
 
-import asyncio
 import ipaddress
-import logging
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 from netcdc.cluster.running import RunningCluster, run_cluster
 from netcdc.config import Config
 from netcdc.errors import InputError
-from netcdc.launch import local
-from netcdc.launch.spec import Launcher, LaunchSpec, Watch
+from netcdc.launch import listening, local
+from netcdc.launch.spec import Launcher, LaunchSpec
+from netcdc.launch.start_cost import OnStart, measure_start
 from netcdc.mapreduce.coordinator import coordinating
 from netcdc.mapreduce.request import Coordinates
 from netcdc.transport import mtu, sockets, tcp
 from netcdc.transport.identity import new_token, token_from_environment
 
-log = logging.getLogger(__name__)
-
 
 def open_coordinator(
-    config: Config, workers: int, mounts: Sequence[Path] = ()
+    config: Config,
+    workers: int,
+    mounts: Sequence[Path] = (),
+    *,
+    on_start: OnStart | None = None,
+    killable: bool = False,
 ) -> AbstractAsyncContextManager[Coordinates]:
+    """`on_start` is told what the workers' start cost, if they are started with `start`.
+
+    A coordinator runs some of the job's code. A `killable` one is a subprocess, as a lab's always
+    is, and so ends with its block even if that code hangs.
+    """
     if config.lab:
         from netcdc.launch.lab.coordinator import coordinator_in_lab
 
-        return coordinator_in_lab(config, workers, mounts)
-    return coordinator_here(config, workers)
+        return coordinator_in_lab(config, workers, mounts, on_start)
+    if killable:
+        from netcdc.launch.remote import coordinator_in_child
+
+        return coordinator_in_child(config, workers, on_start)
+    return coordinator_here(config, workers, on_start=on_start)
 
 
 def coordinator_here(
-    config: Config, workers: int, launch: tuple[Launcher, str] | None = None
+    config: Config,
+    workers: int,
+    launch: tuple[Launcher, str] | None = None,
+    on_start: OnStart | None = None,
 ) -> AbstractAsyncContextManager[Coordinates]:
     """In this process. `launch` is a launcher and its token, in place of the options' own."""
     launcher = launch[0] if launch else choose_launcher(config)
@@ -47,15 +60,11 @@ def coordinator_here(
                 launcher(spec) as watch,
                 run_cluster(listener, token, workers, config, watch) as cluster,
             ):
+                if on_start:
+                    on_start(await measure_start(cluster))
                 yield cluster
 
     return coordinating(start_cluster)
-
-
-@asynccontextmanager
-async def _wait_for_user(spec: LaunchSpec) -> AsyncIterator[Watch]:
-    log.info("Waiting for %d workers on %s:%d.", spec.workers, *spec.listening)
-    yield partial(asyncio.sleep, 0)
 
 
 def choose_launcher(config: Config) -> Launcher:
@@ -67,11 +76,11 @@ def choose_launcher(config: Config) -> Launcher:
         from netcdc.launch import dask
 
         return dask.launch
-    return _wait_for_user if config.listen else local.launch
+    return listening.launch if config.listen else local.launch
 
 
 def choose_token(launcher: Launcher) -> str:
-    return token_from_environment() if launcher is _wait_for_user else new_token()
+    return token_from_environment() if launcher is listening.launch else new_token()
 
 
 def listen(config: Config) -> socket.socket:

@@ -125,16 +125,18 @@ class Operation:
         self.progress(Progress("connecting workers"))
         if request.job.environment:
             cluster.pool.tell_workers(calls.SetEnvironment(dict(request.job.environment)))
+        if request.cold:
+            cluster.connector.disconnect()
         if (input := self.prepared.input) is None:
             held = await kept.find(cluster, str(request.config.dataset))
             input = Placed(held, request.job.reads)
         choice = request.choice
-        if isinstance(held, HeldDataset):
+        if isinstance(held, HeldDataset) and not choice:
             goal = Goal(request.job.combines, request.job.iterates)
             choice = await tasks.in_background(
                 partial(choose_on, held.choice, request.config, goal)
             )
-        elif held and _stays_put(held, request.config):
+        elif isinstance(held, HeldOutput) and _stays_put(held, request.config):
             reason = f"{held.choice.label}, on which the earlier result lies."
             choice = replace(held.choice, reason=reason)
         assert choice

@@ -20,6 +20,7 @@ class Request:
     held: int | None = None  # The input, if it is a dataset or an output that the workers hold.
     holds_output: bool = False  # Whether the workers keep the output until it is released.
     durable: bool = True  # Whether the output folder must outlast a crash of this machine.
+    cold: bool = False  # Whether it needs a new mesh, which earlier operations have taught nothing.
 
     @property
     def workers(self) -> int:

@@ -27,7 +27,7 @@ from netcdc.errors import InputError
 MAX_POINTS = 2_000
 MAX_RUNS = 20_000
 # Every run would write over the last one's.
-PER_RUN_FILES = ("output", "local_output", "overwrite", "report", "pcap")
+PER_RUN_FILES = ("output", "local_output", "dataset", "overwrite", "report", "pcap")
 # These say how the points are run, and are no part of any point.
 _CONTROLS = {"repeats": at_least(1), "timeout": at_least(1, quantities.seconds, "1s")}
 

@@ -23,6 +23,7 @@ from netcdc.progress import Progress
 from netcdc.schemes import NoSuchScheme
 from netcdc.storage.own_output import OwnOutput
 from netcdc.sweeps.grid import Options
+from netcdc.sweeps.sharing import Sharing
 
 Stamps = dict[str, tuple[int, int] | None]  # Size and time of last change, by path.
 # Part of every key, and not netcdc's version: an upgrade must not make stored runs look foreign.
@@ -36,6 +37,7 @@ class Point:
     key: str  # Equal keys mean the same measurement.
     skipped: str | None = None  # Why no scheme fits.
     stamps: Stamps = field(default_factory=dict)
+    sharing: Sharing = field(default_factory=Sharing)
 
     def check_files(self) -> None:
         """The key speaks of the files as they were when it was made."""
@@ -62,7 +64,8 @@ def check_points(every: list[Options], progress: Callable[[Progress], None]) -> 
             code = {file for file, _ in request.job.listing.values()}
             stamps = _stamps(request.config) | {file: _stamp(file) for file in code}
             _check(request, opened)
-            point = Point(options, label, _key(request, file_digest), stamps=stamps)
+            key = _key(request, file_digest)
+            point = Point(options, label, key, stamps=stamps, sharing=Sharing.of(request))
         except NoSuchScheme as error:
             point = Point(options, label, _digest(read_options(options)), skipped=str(error))
         except NetcdcError as error:
@@ -80,8 +83,7 @@ def as_text(value: Any) -> str:
 
 def _check(request: Request, opened: set[str]) -> None:
     config, job = request.config, request.job
-    if config.dataset or not request.choice:
-        raise InputError("A sweep places its own input. Leave out --dataset.")
+    assert request.choice
     check_options(job, config.param, config.rounds)
     if config.lab:
         Network.from_config(config, request.workers)

@@ -1,25 +1,26 @@
 """Running a sweep's points, round after round."""
 
+import itertools
 import logging
 import os
 import traceback
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from netcdc import __version__, api
+from netcdc import __version__, tasks
 from netcdc.config import Config
 from netcdc.errors import InputError, NetcdcError
-from netcdc.lab.docker import prepare_image
 from netcdc.progress import Progress
-from netcdc.report import Report, write_report
+from netcdc.report import write_report
 from netcdc.schemes import NoSuchScheme
+from netcdc.sweeps.batch import Batch
 from netcdc.sweeps.folder import FIGURES, PAGE, TABLE, Run, claimed, refuse_as_input, write_listings
 from netcdc.sweeps.grid import read_grid
-from netcdc.sweeps.limited import run_limited
-from netcdc.sweeps.points import Point, check_points
+from netcdc.sweeps.points import check_points
 from netcdc.sweeps.reading import gather, read_report
 from netcdc.sweeps.rows import Row
 from netcdc.views import html
@@ -69,7 +70,7 @@ def sweep(
         write_listings(folder, runs)
         _remove_page(folder)
         try:
-            _run_pending(folder, runs, grid.timeout, progress)
+            tasks.run_anywhere(_run_pending(folder, runs, grid.timeout, progress))
         finally:
             rows = write_listings(folder, runs)
         page = None
@@ -102,34 +103,47 @@ def _remove_page(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _run_pending(
+async def _run_pending(
     folder: Path, runs: list[Run], timeout: float | None, progress: Callable[[Progress], None]
 ) -> None:
     pending = [run for run in runs if run.status == "pending"]
-    for done, run in enumerate(pending):
+    numbers = itertools.count()
+
+    async def make(run: Run, batch: Batch) -> bool:
+        """Returns whether the workers can serve another run."""
+        done = next(numbers)
         name = f"[{done + 1}/{len(pending)}] {printable(run.point.label)}, repeat {run.repeat}"
         progress(Progress(name, done, len(pending)))
         try:
-            report = _measure(run.point, timeout)
+            report = await batch.measure(run.point)
         except Exception as error:  # Not even a bug in one run may cost the rest of a long sweep.
             run.status = "failed"
             run.message = str(error) if isinstance(error, NetcdcError) else traceback.format_exc()
             log.warning("%s failed: %s", name, "\n".join(map(printable, run.message.splitlines())))
-        else:
-            write_report(report, folder / run.file)
-            run.finish(report)
-            load, seconds = report["load"]["coded"], report["seconds"]["shuffle"]
-            log.info("%s: load %.4f, shuffle %.3f s", name, load, seconds)
+            return False
+        write_report(report, folder / run.file)
+        run.finish(report)
+        load, seconds = report["load"]["coded"], report["seconds"]["shuffle"]
+        log.info("%s: load %.4f, shuffle %.3f s", name, load, seconds)
+        return not report["lost_workers"]
+
+    for waiting in _by_workers(pending):
+        while waiting:
+            async with AsyncExitStack() as stack:
+                batch = Batch([run.point for run in waiting], timeout, stack)
+                is_sound = True
+                while waiting and is_sound:
+                    is_sound = await make(waiting.popleft(), batch)
 
 
-def _measure(point: Point, timeout: float | None) -> Report:
-    point.check_files()
-    if timeout:
-        config = Config.from_options(point.options)
-        if config.lab == "docker":  # Building an image is no part of the run, nor of its limit.
-            prepare_image(config.image)
-        report = run_limited(point.options, timeout)
-    else:
-        report = api.run(fetch=False, **point.options).report
-    point.check_files()
-    return report
+def _by_workers(runs: list[Run]) -> list[deque[Run]]:
+    """The runs that may share workers, with those that may share input side by side.
+
+    Repeats share nothing, so that they stay independent samples.
+    """
+    groups = defaultdict[tuple[int, str], dict[str, list[Run]]](dict)
+    for run in runs:
+        sharing = run.point.sharing
+        by_input = groups[run.repeat, sharing.workers]
+        by_input.setdefault(sharing.input or run.point.key, []).append(run)
+    return [deque(itertools.chain(*by_input.values())) for by_input in groups.values()]

@@ -4,11 +4,13 @@ import os
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
+from harness import marked, started, wait_for
 from netcdc import InputError, NoSuchScheme, RunError
-from netcdc.sweeps import limited, runner, sweep
+from netcdc.sweeps import batch, runner, sweep
 from netcdc.sweeps.folder import claimed
 from netcdc.sweeps.grid import read_grid
 from netcdc.sweeps.points import check_points
@@ -68,6 +70,7 @@ cases: [{}, {lab: ~, grid: {scheme: [classic]}}]
         ("timeout: 10", "needs a unit"),
         ("cases: [{timeout: 1h}]", "top level"),
         ("output: out", "Remove output"),
+        ("dataset: kept", "Remove dataset"),
         (f"grid: {{seed: {list(range(50))}, waves: {list(range(1, 50))}}}", "limit"),
         ("grid: {scheme: [classic, desing]}", "scheme=desing.*'design'"),
         ("cases: [{}, {rounds: 2}]", "does not iterate"),
@@ -144,33 +147,52 @@ def test_workers_that_stay_serve_points_of_several_sizes(tmp_path, monkeypatch):
     assert [row["workers"] for row in result.having("done")] == [2, 3]
 
 
-@pytest.mark.parametrize(
-    ("hang", "grace", "state"),
-    [("time.sleep(1000)", 100, "last step"), ("ctypes.PyDLL(None).sleep(1000)", 0, "not answer")],
-    ids=["asleep", "holding Python's lock"],
-)
-def test_a_run_that_hangs_is_stopped(tmp_path, monkeypatch, hang, grace, state):
-    monkeypatch.setattr(limited, "GRACE_SECONDS", grace)
-    # Loading the job is the first thing that a run does, so the hang comes before the limit.
-    code = f"import ctypes, os, time\nif os.getpid() != {os.getpid()}: {hang}\n{JOB}"
-    (tmp_path / "job.py").write_text(code)
-    (tmp_path / "in.txt").write_text("a\n")
-    config = written(tmp_path, "job: job.py\ninput: in.txt\nworkers: 2\ntimeout: 1h")
-    [row] = sweep(config, tmp_path / "out", timeout="1s").having("failed")
-    assert row["message"].startswith("Stopped after 1 s") and state in row["message"]
+def hanging(folder, hang):
+    """A sweep whose first point hangs as its coordinator loads the job."""
+    (folder / "job.py").write_text(f"""
+import ctypes, pathlib, sys, time
+if sys.argv[0].endswith("coordinator_main.py"):
+    pathlib.Path(__file__).with_name("hangs").touch()
+    {hang}
+{JOB}""")
+    (folder / "in.txt").write_text("a\n")
+    return written(folder, "input: in.txt\nworkers: 2\ngrid: {job: [job.py, wordcount]}")
+
+
+HANGS = {"asleep": "time.sleep(1000)", "with Python's lock": "ctypes.PyDLL(None).sleep(1000)"}
+
+
+@pytest.mark.parametrize("how", HANGS)
+def test_a_run_that_hangs_is_stopped_and_the_next_starts_afresh(tmp_path, monkeypatch, how):
+    monkeypatch.setenv("MARK", str(tmp_path))
+    stopped, done = sweep(hanging(tmp_path, HANGS[how]), tmp_path / "out", timeout="8s").rows
+    assert (tmp_path / "hangs").exists()
+    assert stopped["message"].startswith("Stopped after 8 s; its last step was")
+    assert done["status"] == "done"
+    wait_for(lambda: not marked(tmp_path))
+
+
+def test_a_coordinator_that_hangs_ends_when_its_sweep_is_killed(tmp_path):
+    config = hanging(tmp_path, HANGS["with Python's lock"])
+    arguments = "sweep", config, "--output", tmp_path / "out", "--timeout", "1h"
+    with started(*arguments, env=os.environ | {"MARK": str(tmp_path)}) as command:
+        wait_for((tmp_path / "hangs").exists)
+        command.kill()
+    wait_for(lambda: not marked(tmp_path))
 
 
 def test_an_image_is_built_before_the_time_limit_begins(tmp_path, monkeypatch):
-    steps = []
+    def build_slowly(image):
+        time.sleep(1.1)
+        return "built"
 
-    def run_limited(options, timeout):
-        steps.append("run")
-        raise RunError("Far enough.")
+    def open_coordinator(config, *_, **__):
+        raise RunError(f"Far enough, with {config.image}.")
 
-    monkeypatch.setattr(runner, "prepare_image", lambda image: steps.append("image"))
-    monkeypatch.setattr(runner, "run_limited", run_limited)
-    sweep(SMALL | {"grid": {"lab": ["docker", "netns"]}}, tmp_path, timeout="1s")
-    assert steps == ["image", "run", "run"]
+    monkeypatch.setattr(batch, "prepare_image", build_slowly)
+    monkeypatch.setattr(batch, "open_coordinator", open_coordinator)
+    [row] = sweep(SMALL | {"lab": "docker"}, tmp_path, timeout="1s").rows
+    assert row["message"] == "Far enough, with built."
 
 
 def test_a_time_limit_or_an_upgrade_repeats_no_finished_run(tmp_path, monkeypatch, caplog):

@@ -20,6 +20,7 @@ from netcdc.launch import local, remote
 from netcdc.launch.lab.audit import add_kernel_counts
 from netcdc.launch.lab.paths import shared_folders, with_absolute_paths
 from netcdc.launch.spec import WORKER_ENVIRONMENT
+from netcdc.launch.start_cost import OnStart, StartCost
 from netcdc.mapreduce.request import Coordinates, Outcome, Request
 from netcdc.progress import ShowProgress
 from netcdc.tasks import in_background
@@ -30,7 +31,7 @@ PORT = 7000
 
 @asynccontextmanager
 async def coordinator_in_lab(
-    config: Config, workers: int, mounts: Sequence[Path] = ()
+    config: Config, workers: int, mounts: Sequence[Path], on_start: OnStart | None
 ) -> AsyncIterator[Coordinates]:
     """Docker hosts see the folders that `config` names, and `mounts`."""
     network, image = Network.from_config(config, workers), config.image
@@ -44,13 +45,22 @@ async def coordinator_in_lab(
         lab = await asyncio.to_thread(stack.enter_context, opening)
         if config.pcap:
             stack.enter_context(lab.capture(config.pcap))
-        async with coordinator_on(lab, config) as coordinator:
+
+        def count_start(cost: StartCost) -> None:
+            assert on_start
+            on_start(cost._replace(kernel=lab.count()))
+
+        counting = count_start if on_start else None
+        async with coordinator_on(lab, config, on_start=counting) as coordinator:
             yield _Counted(coordinator, lab, building)
 
 
 @asynccontextmanager
 async def coordinator_on(
-    lab: Lab, config: Config, started: Callable[[list[int]], None] = lambda _: None
+    lab: Lab,
+    config: Config,
+    started: Callable[[list[int]], None] = lambda _: None,
+    on_start: OnStart | None = None,
 ) -> AsyncIterator[Coordinates]:
     """In a lab that is up. `started` is shown the process ids of a namespace lab's workers."""
     hosts = range(lab.network.workers)
@@ -58,7 +68,7 @@ async def coordinator_on(
     forks = isinstance(lab, NetnsLab)  # Only Docker can give a process a container's limits.
     environment = WORKER_ENVIRONMENT | (local.import_path() if forks else {})
 
-    async with local.holding() as children:
+    async with local.child_processes() as children:
 
         def spawn(place: Place, arguments: Sequence[str], stdout: int = PIPE) -> Popen[bytes]:
             options = {"stdin": PIPE, "stdout": stdout, "start_new_session": True}
@@ -85,10 +95,11 @@ async def coordinator_on(
             await local.watch_start(workers)
 
         there = replace(with_absolute_paths(config), listen=address)
-        async with remote.remote_coordinator(
-            child, there, len(hosts), (token, start_workers)
-        ) as it:
-            yield it
+        opening = remote.remote_coordinator(
+            child, there, len(hosts), (token, start_workers), on_start
+        )
+        async with opening as coordinator:
+            yield coordinator
 
 
 class _Counted:
