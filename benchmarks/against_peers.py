@@ -22,7 +22,7 @@ from pathlib import Path
 from common import SEED, check_parts, coded_bytes, heading, median_run, row, sort
 from netcdc.config import Config
 from netcdc.lab import SWITCH, Network, open_lab
-from netcdc.plans.limits import link_limit
+from netcdc.plans.link_time import link_limit
 
 PEERS = Path(__file__).resolve().parent / "peers"
 WORKERS = 7

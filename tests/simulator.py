@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from netcdc.exchange.route import as_messages
-from netcdc.plans.limits import link_limit
+from netcdc.plans.link_time import link_limit
 from netcdc.protocol import frames
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.receiver import Receiver
@@ -191,10 +191,10 @@ class Simulation:
 
     def _take_reports(self, receiver, node, reports, arrived):
         for report in reports:
-            for detour in self.senders[node].receive(receiver, report, arrived, self.now):
-                self.sent["tcp"] += len(detour.frame.payload)
-                if self.receivers[receiver].accept(node, detour.frame):
-                    self._deliver(receiver, detour.frame)
+            for fallback in self.senders[node].receive(receiver, report, arrived, self.now):
+                self.sent["tcp"] += len(fallback.frame.payload)
+                if self.receivers[receiver].accept(node, fallback.frame):
+                    self._deliver(receiver, fallback.frame)
         self._pump(node)
 
 

@@ -45,11 +45,13 @@ class Joining:
         self._past = Tally()  # Of closed connections that are no longer listed.
         self._full: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         context = tls_context(token, "coordinator", "worker", server=True)
-        self._door = tcp.Door(listener, context, self._new_connection, self._list, welcome.patience)
+        self._acceptor = tcp.Acceptor(
+            listener, context, self._new_connection, self._list, welcome.patience
+        )
 
     @property
     def rejected(self) -> int:
-        return self._door.rejected
+        return self._acceptor.rejected
 
     async def fill(self, timeout: float) -> list[Member]:
         await asyncio.wait([self._full], timeout=timeout)
@@ -58,7 +60,7 @@ class Joining:
             raise NetworkError(
                 f"Only {len(self._members)} of {self._size} workers joined within {timeout:g} s"
                 f"{joined and f' (from {joined})'}.{self._obstacles()} Start each with "
-                f"`netcdc worker HOST:{self._door.address[1]}` and the same {TOKEN_VARIABLE}, "
+                f"`netcdc worker HOST:{self._acceptor.address[1]}` and the same {TOKEN_VARIABLE}, "
                 "or raise --join-timeout."
             )
         self._full.result()
@@ -72,7 +74,7 @@ class Joining:
         return tally
 
     async def close(self, error: str | None) -> None:
-        self._door.close()
+        self._acceptor.close()
         for member in self._members:
             member.dismiss(error)
         if closings := [member.connection.closed for member in self._members]:
@@ -85,9 +87,9 @@ class Joining:
         said = ""
         if self.rejected:
             said += f" {self.rejected} connections failed to prove the token."
-        if self._door.unfinished:
+        if self._acceptor.unfinished:
             said += (
-                f" {self._door.unfinished} connections stalled in their handshake, as they do "
+                f" {self._acceptor.unfinished} connections stalled in their handshake, as they do "
                 f"behind a link with a small MTU: try --mtu {mtu.LEAST}."
             )
         return said

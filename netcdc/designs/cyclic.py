@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 
-from netcdc.designs.design import Blocks
+from netcdc.designs.design import BlockList
 
 # Enough to finish the search for up to 6 residues; larger blocks rely on the climb.
 SEARCH_STEPS = 200_000
@@ -13,7 +13,7 @@ EXHAUSTIVE_SIZE = 6
 RESTARTS = 8
 
 
-def translates(modulus: int, *base: int) -> Blocks:
+def translates(modulus: int, *base: int) -> BlockList:
     return [[(residue + shift) % modulus for residue in base] for shift in range(modulus)]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from netcdc.designs.masks import transpose
 
-Blocks = Iterable[Iterable[int]]
+BlockList = Iterable[Iterable[int]]
 
 
 class Shape(NamedTuple):
@@ -36,7 +36,8 @@ class Shape(NamedTuple):
         t, rest = self.strength, f"{self.block_size},{self.multiplicity}"
         if self.group_size > 1:
             return f"{t}-({self.points // self.group_size},{self.group_size},{rest}) GDD"
-        return f"{'symmetric ' * (self.workers == self.points)}{t}-({self.points},{rest}) design"
+        name = f"{t}-({self.points},{rest}) design"
+        return f"symmetric {name}" if self.workers == self.points else name
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Design:
     labels: tuple[str, ...] = ()  # What a user's file calls each point.
 
     @classmethod
-    def of(cls, name: str, blocks: Blocks, labels: tuple[str, ...] = ()) -> "Design":
+    def of(cls, name: str, blocks: BlockList, labels: tuple[str, ...] = ()) -> "Design":
         ordered = tuple(tuple(sorted(block)) for block in blocks)
         return cls(name, max(block[-1] for block in ordered if block) + 1, ordered, labels)
 

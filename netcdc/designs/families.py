@@ -6,7 +6,7 @@ from itertools import combinations
 from math import comb
 
 from netcdc.designs import geometries, steiner
-from netcdc.designs.design import Blocks, Shape
+from netcdc.designs.design import BlockList, Shape
 from netcdc.designs.refusals import MAX_WORKERS
 from netcdc.fields import prime_power
 
@@ -17,7 +17,7 @@ class Family:
     about: str
     condition: str
     shape: Callable[..., Shape | None]  # None where the family has no such design.
-    build: Callable[..., Blocks]
+    build: Callable[..., BlockList]
     # Covers every member with up to MAX_WORKERS workers, and may cover more.
     candidates: Callable[[], Iterable[tuple[int, ...]]]
 

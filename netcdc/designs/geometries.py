@@ -3,29 +3,29 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from netcdc.designs.design import Blocks
+from netcdc.designs.design import BlockList
 from netcdc.fields import Field, tables
 
 Vector = Sequence[int]
 
 
-def projective(dimension: int, q: int) -> Blocks:
+def projective(dimension: int, q: int) -> BlockList:
     points = _directions(dimension + 1, q)
     return [_where(values, 0) for values in _dot_products(points, points, q)]
 
 
-def affine(dimension: int, q: int) -> Blocks:
+def affine(dimension: int, q: int) -> BlockList:
     points = list(product(range(q), repeat=dimension))
     products = _dot_products(_directions(dimension, q), points, q)
     return [_where(values, level) for values in products for level in range(q)]
 
 
-def paley(q: int) -> Blocks:
+def paley(q: int) -> BlockList:
     field = Field(q)
     return [[field.add(square, shift) for square in field.powers[::2]] for shift in range(q)]
 
 
-def inversive(q: int) -> Blocks:
+def inversive(q: int) -> BlockList:
     """The images of the line over GF(q) inside the projective line over GF(q²)."""
     field, infinity = Field(q * q), q * q
     elements = range(infinity)
@@ -44,7 +44,7 @@ def inversive(q: int) -> Blocks:
     return sorted(map(sorted, circles))
 
 
-def transversal(t: int, groups: int, q: int) -> Blocks:
+def transversal(t: int, groups: int, q: int) -> BlockList:
     """The words of an MDS code of dimension t: any t positions take each value once."""
     messages = list(product(range(q), repeat=t))
     words: Sequence[Vector]

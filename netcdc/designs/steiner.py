@@ -2,14 +2,14 @@
 
 from itertools import combinations, product
 
-from netcdc.designs.design import Blocks
+from netcdc.designs.design import BlockList
 from netcdc.designs.geometries import inversive
 from netcdc.designs.masks import members
 
 GOLAY_POLYNOMIAL = 0b110001110101
 
 
-def triples(points: int) -> Blocks:
+def triples(points: int) -> BlockList:
     """Bose's construction for 3 mod 6 points, Skolem's for 1 mod 6: three copies of Z_n."""
     n = points // 3
 
@@ -28,7 +28,7 @@ def triples(points: int) -> Blocks:
     return blocks
 
 
-def quadruples(points: int) -> Blocks:
+def quadruples(points: int) -> BlockList:
     """The systems on 4 and 10 points, and their doublings."""
     if points == 4:
         return [range(4)]
@@ -44,7 +44,7 @@ def quadruples(points: int) -> Blocks:
     return [*lifted, *([x, y, x + half, y + half] for x, y in combinations(range(half), 2))]
 
 
-def witt(points: int) -> Blocks:
+def witt(points: int) -> BlockList:
     """From the extended Golay code: its octads, their hexads in a dodecad, and derived designs."""
     words = [0]
     for shift in range(12):

@@ -54,9 +54,11 @@ def _descriptors() -> Finding:
     if limit >= _ENOUGH_DESCRIPTORS:
         return Finding("descriptors", "ok", f"{detail}.")
     return Finding(
-        "descriptors", "warning", f"{detail}, too few for large plans.",
+        "descriptors",
+        "warning",
+        f"{detail}, too few for large plans.",
         f"Raise the hard limit (ulimit -Hn) to {_ENOUGH_DESCRIPTORS} or more.",
-    )  # fmt: skip
+    )
 
 
 def _spill(config: Config) -> Finding:

@@ -22,9 +22,11 @@ def judge(report: Report, config: Config) -> Iterator[Finding]:
     if lost := [row for row in rows if row["lost"]]:
         for row in lost:
             yield Finding(
-                "workers", "failed", f"{names[row['worker']]} was lost: {row['lost']}.",
+                "workers",
+                "failed",
+                f"{names[row['worker']]} was lost: {row['lost']}.",
                 "Let TCP and UDP pass between all hosts, or open a range and give it as --ports.",
-            )  # fmt: skip
+            )
         return
     joined = f"{len(rows)} joined, from {_listed(names.values())}."
     yield Finding("workers", "ok", joined)
@@ -35,18 +37,21 @@ def judge(report: Report, config: Config) -> Iterator[Finding]:
     least, asked = min(row["buffer"] for row in rows), config.socket_buffer
     if small := [names[row["worker"]] for row in rows if row["buffer"] < asked]:
         yield Finding(
-            "buffers", "warning",
+            "buffers",
+            "warning",
             f"Receive buffers of as little as {least:,} bytes limit speed on {_listed(small)}.",
             f"Run there: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}",
-        )  # fmt: skip
+        )
     else:
         yield Finding("buffers", "ok", f"Receive buffers hold at least {least:,} bytes.")
 
     if plain := [names[row["worker"]] for row in rows if not row["gso"]]:
         yield Finding(
-            "GSO", "warning", f"Each datagram takes a system call on {_listed(plain)}.",
+            "GSO",
+            "warning",
+            f"Each datagram takes a system call on {_listed(plain)}.",
             "Use Linux 4.18 or later, with checksum offload on: ethtool -K DEVICE tx on",
-        )  # fmt: skip
+        )
     else:
         yield Finding("GSO", "ok", "Datagrams are sent in batches.")
 
@@ -73,9 +78,11 @@ def _multicast(report: Report, names: Mapping[int, str]) -> Iterator[Finding]:
         yield Finding("multicast", "warning", detail, remedy)
     if report["workers"] < FEWEST_FOR_GROUPS:
         yield Finding(
-            "multicast", "warning", "Too few workers to try multicast between them.",
+            "multicast",
+            "warning",
+            "Too few workers to try multicast between them.",
             f"Check with {FEWEST_FOR_GROUPS} workers or more.",
-        )  # fmt: skip
+        )
     elif not senders:
         yield Finding("multicast", "ok", "It reaches every worker from every other.")
 
@@ -90,9 +97,11 @@ def _mtu(network: NetworkFacts, asked: int) -> Finding:
     if used >= asked:
         return Finding("MTU", "ok", f"Packets have up to {used:,} bytes.")
     return Finding(
-        "MTU", "warning", f"Some host's route allows {used:,} bytes, not {asked:,}; all use that.",
+        "MTU",
+        "warning",
+        f"Some host's route allows {used:,} bytes, not {asked:,}; all use that.",
         "Find it with `ip route get` and `ip link` on each host, and raise its MTU if you can.",
-    )  # fmt: skip
+    )
 
 
 def _listed(names: Iterable[str]) -> str:

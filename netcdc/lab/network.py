@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from netcdc.config import Config
 from netcdc.errors import InputError
-from netcdc.plans.limits import Rates
+from netcdc.plans.link_time import Rates
 
 SUBNET = IPv4Network("10.77.0.0/16")
 MAX_WORKERS = 255

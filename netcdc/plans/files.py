@@ -10,7 +10,7 @@ from typing import Any
 
 from netcdc.documents import read_text
 from netcdc.errors import InputError, unknown
-from netcdc.plans.collector import collector_paused
+from netcdc.plans.gc_pause import gc_paused
 from netcdc.plans.plan import Plan, Term, Transmission
 from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import check_form
@@ -20,7 +20,7 @@ MAX_BYTES = 256 << 20  # The most terms and receivers that a plan may have take 
 _KEYS = ("format", "workers", "files", "functions", "transmissions")
 
 
-@collector_paused()
+@gc_paused()
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     """The well-formed plan in a file. `verify` says whether it decodes."""
     text = read_text(Path(path).expanduser(), "plan", MAX_BYTES)

@@ -19,10 +19,10 @@ MAX_STEPS = 500_000
 MAX_TOTAL_STEPS = 20_000_000  # In all the systems of a plan. `symmetric` on paley:59 takes 3.4M.
 _UNKNOWNS_PER_STEP = 512  # Long rows make steps slow, and the filling in of terms too.
 
-Row = tuple[tuple[int, int], ...]  # (column, coefficient) of each unknown in one equation.
+SparseRow = tuple[tuple[int, int], ...]  # (column, coefficient) of each unknown in one equation.
 
 
-class Step(NamedTuple):
+class RowOperation(NamedTuple):
     """Add `coefficient` times row `source` to row `target`; if they are one row, scale it."""
 
     target: int
@@ -36,7 +36,7 @@ class System(NamedTuple):
     inputs: tuple[int, ...]
     outputs: tuple[Part, ...]
     known: tuple[tuple[Term, ...], ...]
-    steps: tuple[Step, ...]
+    steps: tuple[RowOperation, ...]
     rows: tuple[int, ...]
 
 
@@ -81,7 +81,7 @@ def compile_systems(
             for part in needed:
                 index = alone[part]
                 scale = INVERSE[lacking[index][0].coefficient]
-                steps: tuple[Step, ...] = () if scale == 1 else (Step(0, 0, scale),)
+                steps: tuple[RowOperation, ...] = () if scale == 1 else (RowOperation(0, 0, scale),)
                 systems.append(System((index,), (Part(*part),), (known(index),), steps, (0,)))
             continue
         if len(unknowns) > MAX_UNKNOWNS:
@@ -121,8 +121,8 @@ def _components(
 
 
 def _solve(
-    spend: Callable[[int], None], matrix: tuple[Row, ...], needed: tuple[int, ...]
-) -> tuple[tuple[int, ...], tuple[int, ...], tuple[Step, ...], tuple[int, ...]]:
+    spend: Callable[[int], None], matrix: tuple[SparseRow, ...], needed: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...], tuple[RowOperation, ...], tuple[int, ...]]:
     """The rows worth reading, the needed columns they determine, the steps, and where each ends."""
     # Pivoting on the rarest unknowns first keeps sparse systems sparse.
     uses = Counter(column for row in matrix for column, _ in row)
@@ -142,7 +142,9 @@ def _solve(
             live.add(step.source)
             kept.append(step)
     renumber = {row: at for at, row in enumerate(sorted(live))}
-    steps = tuple(Step(renumber[target], renumber[source], c) for target, source, c in kept[::-1])
+    steps = tuple(
+        RowOperation(renumber[target], renumber[source], c) for target, source, c in kept[::-1]
+    )
     return tuple(renumber), solved, steps, tuple(renumber[row] for row in rows)
 
 
@@ -151,7 +153,7 @@ class _Elimination:
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.steps: list[Step] = []
+        self.steps: list[RowOperation] = []
         self.pivots: dict[int, tuple[int, int]] = {}  # By leading column: row index, row.
 
     def add(self, index: int, row: int) -> None:
@@ -184,7 +186,7 @@ class _Elimination:
         """Note a step, and return `row` times its coefficient."""
         if len(self.steps) == MAX_STEPS:
             raise _too_tangled(f"{MAX_STEPS:,} elimination steps")
-        self.steps.append(Step(target, source, coefficient))
+        self.steps.append(RowOperation(target, source, coefficient))
         if coefficient == 1:
             return row
         return int.from_bytes(row.to_bytes(self.width).translate(TIMES[coefficient]))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from netcdc.designs.masks import mask, members, transpose
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.errors import CheckError, InputError
-from netcdc.plans.collector import collector_paused
+from netcdc.plans.gc_pause import gc_paused
 from netcdc.plans.plan import Plan, Transmission
 from netcdc.plans.sizes import LARGEST
 from netcdc.plans.systems import Solver, compile_systems
@@ -15,7 +15,7 @@ Cuts = dict[tuple[int, int], int]  # The `parts` of each IV in use, by (function
 Decoders = dict[tuple[int, ...], int]  # The mask of workers that get each part.
 
 
-@collector_paused()
+@gc_paused()
 def verify(plan: Plan) -> None:
     """Raise InputError if the plan is malformed, and CheckError if it does not decode."""
     cuts = check_form(plan)

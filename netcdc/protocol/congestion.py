@@ -46,7 +46,7 @@ class Flight(NamedTuple):
     since: float  # When they began to be.
 
 
-class Window:
+class CongestionWindow:
     """How many bytes may be in flight through one bottleneck."""
 
     def __init__(self, datagram: int) -> None:
@@ -125,7 +125,7 @@ class Window:
         self.size = max(self._least, min(size, self.limit))
 
 
-class FarWindow(Window):
+class FarWindow(CongestionWindow):
     """One receiver's window. It has a floor while that receiver has no queue of its own.
 
     A receiver reports twice a window, and so do the others on its channels. The floor keeps all
@@ -156,7 +156,7 @@ class FarWindow(Window):
 class Delays:
     """Times on the way to one receiver and back.
 
-    The network's come from the kernel's stamps, so they do not grow when a process is busy. The
+    The network's come from the kernel's timestamps, so they do not grow when a process is busy. The
     whole round trip, which does, sets the timeout.
     """
 

@@ -1,9 +1,9 @@
-"""Datagrams: fragments of sealed frames, stamped and parsed a batch at a time.
+"""Datagrams: fragments of sealed frames, written and parsed a batch at a time.
 
-A datagram is one msgpack ext16 value. From its type byte come the cue (4 bytes), channel (2),
-stamp (2), sequence (2), detail (6) and the fragment. The detail of a plain fragment is the sealed
-length (2) and the fragment's index (4). That of a repair is the bit mask of the fragments that it
-XORs. A length of zero makes a poll.
+A datagram is one msgpack ext16 value. From its type byte come the flags (4 bytes), channel (2),
+burst number (2), sequence (2), detail (6) and the fragment. The detail of a plain fragment is the
+sealed length (2) and the fragment's index (4). That of a repair is the bit mask of the fragments
+that it XORs. A length of zero makes a poll.
 
 Headers are not sealed. A false one can cost a repair, but never changes what is delivered.
 """
@@ -28,15 +28,15 @@ IP_UDP_BYTES = 28
 MAX_BATCH_BYTES = 65507  # The most that one segmented send may carry.
 MAX_FRAGMENTS = 48  # The bits of a repair's mask.
 MAX_CHANNELS = 1 << 16
-STAMPS = SEQUENCES = 1 << 16  # Datagrams carry only the low bits of both.
+BURST_NUMBERS = SEQUENCES = 1 << 16  # Datagrams carry only the low bits of both.
 
-# The cue. A burst's last datagram carries the burst's stamp, and says who must report. The others
-# carry the stamp before it: a stamp promises that all bursts up to it have gone by.
+# The flags. A burst's last datagram carries the burst's number, and says who must report. The
+# others carry the number before it: a number promises that all bursts up to it have gone by.
 REPAIR, END = 1 << 30, 1 << 29
 
 
-def ask(position: int) -> int:
-    """The cue's bit for the receiver at this position in a channel. Far-apart ones share one."""
+def ask_flag(position: int) -> int:
+    """Asks the receiver at this position in a channel to report. Far-apart ones share one."""
     return 1 << position % (END.bit_length() - 1)
 
 
@@ -58,12 +58,12 @@ class Geometry:
         return cls(datagram, fragment, fragments, payload)
 
 
-class Run(NamedTuple):
+class FragmentRun(NamedTuple):
     """Consecutive fragments of one frame, or one repair, or one poll."""
 
     channel: int
-    stamp: int
-    cue: int
+    burst_number: int
+    flags: int
     sequence: int
     length: int  # Of the sealed frame; zero for a repair or a poll.
     start: int  # The index of the first fragment.
@@ -83,15 +83,28 @@ class BatchWriter:
         self._count = 0
 
     def add(
-        self, channel: int, stamp: int, sequence: int, rows: Bytes,
-        *, length: int = 0, index: int = 0, mask: int = 0,
-    ) -> None:  # fmt: skip
-        """Append a datagram for each row, for the burst that will get `stamp`."""
+        self,
+        channel: int,
+        burst_number: int,
+        sequence: int,
+        rows: Bytes,
+        *,
+        length: int = 0,
+        index: int = 0,
+        mask: int = 0,
+    ) -> None:
+        """Append a datagram for each row, for the burst that will get `burst_number`."""
         high, low = divmod(mask, 1 << 32) if mask else (length, 0)
         header = _HEADER.pack(
-            _EXT16, self._size - _EXT_PREFIX, REPAIR if mask else 0,
-            channel, (stamp - 1) % STAMPS, sequence % SEQUENCES, high, low,
-        )  # fmt: skip
+            _EXT16,
+            self._size - _EXT_PREFIX,
+            REPAIR if mask else 0,
+            channel,
+            (burst_number - 1) % BURST_NUMBERS,
+            sequence % SEQUENCES,
+            high,
+            low,
+        )
         added = self._rows[self._count : self._count + len(rows)]
         added[:, :HEADER_BYTES] = np.frombuffer(header, np.uint8)
         added[:, HEADER_BYTES:] = rows
@@ -99,27 +112,36 @@ class BatchWriter:
             added[:, _INDEX_AT] = self._indices[index : index + len(rows)]
         self._count += len(rows)
 
-    def finish(self, cue: int, unused: int = 0) -> memoryview:
+    def finish(self, flags: int, unused: int = 0) -> memoryview:
         """The batch, less the `unused` bytes at the end of its last datagram."""
         last, self._count = (self._count - 1) * self._size, 0
-        _, size, kind, channel, stamp, *rest = _HEADER.unpack_from(self._flat, last)
-        stamp = (stamp + 1) % STAMPS
+        _, size, kind, channel, burst_number, *rest = _HEADER.unpack_from(self._flat, last)
+        burst_number = (burst_number + 1) % BURST_NUMBERS
         _HEADER.pack_into(
-            self._flat, last, _EXT16, size - unused, kind | END | cue, channel, stamp, *rest
+            self._flat,
+            last,
+            _EXT16,
+            size - unused,
+            kind | END | flags,
+            channel,
+            burst_number,
+            *rest,
         )
         return self._flat[: last + self._size - unused]
 
 
-def read_batch(batch: Bytes, segment: int, geometry: Geometry) -> list[Run]:
+def read_batch(batch: Bytes, segment: int, geometry: Geometry) -> list[FragmentRun]:
     """The runs in datagrams of `segment` bytes laid end to end; the last may be shorter."""
     count = -(-len(batch) // segment)
     last = (count - 1) * segment
     if len(batch) - last < HEADER_BYTES or segment > geometry.datagram:
         raise Malformed("a datagram of impossible size")
     data = batch.data
-    marker, _, kind, channel, stamp, sequence, high, low = _HEADER.unpack_from(data)
+    marker, _, kind, channel, burst_number, sequence, high, low = _HEADER.unpack_from(data)
     if count > 1:
-        _, _, kind, last_channel, stamp, last_sequence, _, _ = _HEADER.unpack_from(data, last)
+        _, _, kind, last_channel, burst_number, last_sequence, _, _ = _HEADER.unpack_from(
+            data, last
+        )
         if not (
             (segment, last_channel, last_sequence) == (geometry.datagram, channel, sequence)
             and kind < REPAIR
@@ -134,5 +156,9 @@ def read_batch(batch: Bytes, segment: int, geometry: Geometry) -> list[Run]:
     rows = batch[:whole].reshape(-1, geometry.datagram)[:, HEADER_BYTES:]
     rest = batch[whole + HEADER_BYTES :]
     if kind & REPAIR:
-        return [Run(channel, stamp, kind - REPAIR, sequence, 0, 0, high << 32 | low, rows, rest)]
-    return [Run(channel, stamp, kind, sequence, high, low, 0, rows, rest)]
+        return [
+            FragmentRun(
+                channel, burst_number, kind - REPAIR, sequence, 0, 0, high << 32 | low, rows, rest
+            )
+        ]
+    return [FragmentRun(channel, burst_number, kind, sequence, high, low, 0, rows, rest)]

@@ -16,20 +16,20 @@ _MAX_BODY = 480
 REFUSED = -1  # In place of a mask: the frame's seal did not open.
 
 
-class Status(NamedTuple):
+class ChannelStatus(NamedTuple):
     """One channel, as a receiver sees it."""
 
     channel: int
-    stamp: int  # The last that it saw.
+    burst_number: int  # The last that it saw.
     held: int | None  # Microseconds since that burst's last datagram arrived, if it did.
     top: int  # Frames below this are complete, except for the holes.
     holes: Sequence[tuple[int, int]]  # Sequence, and the mask of fragments that arrived.
 
 
-class Report(NamedTuple):
+class ReceiverReport(NamedTuple):
     credit: int  # The most bytes that the sender may have in flight to this receiver.
     clock: int  # Microseconds, from any start.
-    statuses: Sequence[Status]
+    statuses: Sequence[ChannelStatus]
 
 
 class ReportWriter:
@@ -37,7 +37,7 @@ class ReportWriter:
         self._seal = Seal(run_key, node, "feedback")
         self._counter = 0
 
-    def write(self, sender: int, report: Report) -> Iterator[bytes]:
+    def write(self, sender: int, report: ReceiverReport) -> Iterator[bytes]:
         body = msgpack.packb(report)
         if len(body) > _MAX_BODY and (half := len(report.statuses) // 2):
             yield from self.write(sender, report._replace(statuses=report.statuses[:half]))
@@ -57,7 +57,7 @@ class ReportReader:
         self._node = node
         self._counter = 0
 
-    def read(self, datagram: bytes | memoryview) -> Report:
+    def read(self, datagram: bytes | memoryview) -> ReceiverReport:
         try:
             counter, sealed = msgpack.unpackb(datagram)
         except (ValueError, TypeError, msgpack.UnpackException):
@@ -67,4 +67,4 @@ class ReportReader:
         body = self._seal.open(self._node, counter, sealed, memoryview(bytearray(len(sealed))))
         self._counter = counter
         credit, clock, statuses = msgpack.unpackb(body)
-        return Report(credit, clock, [Status(*status) for status in statuses])
+        return ReceiverReport(credit, clock, [ChannelStatus(*status) for status in statuses])

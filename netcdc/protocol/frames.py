@@ -32,10 +32,9 @@ class Frame(NamedTuple):
 
     def header(self) -> bytes:
         channel, sequence, tag, offset, total, payload = self
-        return _HEADER.pack(
-            _ARRAY, _UINT16, channel, _UINT32, sequence, _UINT32, tag,
-            _UINT64, offset, _UINT64, total, _BIN16, len(payload),
-        )  # fmt: skip
+        which = _UINT16, channel, _UINT32, sequence, _UINT32, tag
+        where = _UINT64, offset, _UINT64, total
+        return _HEADER.pack(_ARRAY, *which, *where, _BIN16, len(payload))
 
 
 def cut(channel: int, sequence: int, tag: int, message: memoryview, size: int) -> Iterator[Frame]:

@@ -11,7 +11,7 @@ from netcdc.buffers import Bytes
 from netcdc.protocol import frames, repair
 from netcdc.protocol.congestion import shows_common_overflow, shows_overflow
 from netcdc.protocol.datagrams import BatchWriter, Geometry
-from netcdc.protocol.feedback import MAX_HOLES, REFUSED, Status
+from netcdc.protocol.feedback import MAX_HOLES, REFUSED, ChannelStatus
 from netcdc.protocol.frames import Frame
 from netcdc.protocol.receiver import OPEN_FRAMES
 from netcdc.protocol.sealing import TAG_BYTES, Seal
@@ -19,7 +19,7 @@ from netcdc.protocol.sealing import TAG_BYTES, Seal
 _MOST_ROUNDS = 64  # Of repair. Even with half of all datagrams lost, no frame needs so many.
 
 
-class Detour(NamedTuple):
+class TcpFallback(NamedTuple):
     """A frame that one receiver must get over TCP after all."""
 
     receiver: int
@@ -36,7 +36,7 @@ class _Chunk:
     waiting: set[int]
     sent: int = 0  # Fragments.
     sent_at: float = 0.0  # When the first went.
-    stamp: int = 0  # Of the last burst that carried some of it.
+    burst_number: int = 0  # Of the last burst that carried some of it.
     repairs: int = 0  # Queued and not yet sent.
     rounds: int = 0  # Of repair.
     lacking: dict[int, int] = field(default_factory=dict)  # As reported since that burst.
@@ -89,55 +89,59 @@ class Outgoing:
         return following - next(iter(self._chunks), following) < OPEN_FRAMES
 
     def write_fresh(
-        self, batch: BatchWriter, most: int, stamp: int, now: float
+        self, batch: BatchWriter, most: int, burst_number: int, now: float
     ) -> tuple[int, int, int]:
         """Add about `most` new fragments. Returns their number, payload and unused bytes."""
         chunk = self._unfinished or self._sealed(self.queue.popleft(), now)
         first, count = chunk.sent, len(chunk.rows)
         # A stub left over would cost a system call and a report of its own.
         chunk.sent = count if count - first <= most + most // 2 else first + most
-        chunk.stamp = stamp
+        chunk.burst_number = burst_number
         self._unfinished = chunk if chunk.sent < count else None
         rows = chunk.rows[first : chunk.sent]
-        batch.add(self.id, stamp, chunk.frame.sequence, rows, length=chunk.length, index=first)
+        batch.add(
+            self.id, burst_number, chunk.frame.sequence, rows, length=chunk.length, index=first
+        )
         payload = chunk.payload_within(chunk.sent) - chunk.payload_within(first)
         return len(rows), payload, 0 if self._unfinished else chunk.rows.size - chunk.length
 
-    def write_repairs(self, batch: BatchWriter, most: int, stamp: int) -> int:
+    def write_repairs(self, batch: BatchWriter, most: int, burst_number: int) -> int:
         """Add up to `most` repairs. Returns their number."""
         count = min(most, len(self._repairs))
         for _ in range(count):
             chunk, mask = self._repairs.popleft()
             chunk.repairs -= 1
-            chunk.stamp = stamp
+            chunk.burst_number = burst_number
             sequence, row = chunk.frame.sequence, repair.xor_rows(chunk.rows, mask)
             if mask.bit_count() > 1:
-                batch.add(self.id, stamp, sequence, row, mask=mask)
+                batch.add(self.id, burst_number, sequence, row, mask=mask)
             else:  # Plain, because a receiver that has nothing yet must learn the length.
                 index = mask.bit_length() - 1
-                batch.add(self.id, stamp, sequence, row, length=chunk.length, index=index)
+                batch.add(self.id, burst_number, sequence, row, length=chunk.length, index=index)
         return count
 
-    def hear(self, receiver: int, stamp: int, status: Status) -> tuple[list[Detour], float | None]:
+    def hear(
+        self, receiver: int, burst_number: int, status: ChannelStatus
+    ) -> tuple[list[TcpFallback], float | None]:
         """Apply a status. Returns the frames it refused, and when any that overflowed was sent."""
         holes = dict(status.holes)
-        detours, overflow = [], None
+        fallbacks, overflow = [], None
         for sequence, chunk in list(self._chunks.items()):
             if sequence >= status.top and len(holes) == MAX_HOLES:
                 break  # The status was cut short here.
             if receiver not in chunk.waiting:
                 continue
             have = holes.get(sequence, 0)
-            passed = chunk.sent if chunk.stamp <= stamp else have.bit_length()
+            passed = chunk.sent if chunk.burst_number <= burst_number else have.bit_length()
             lacking = ~have & (1 << passed) - 1
             if chunk is self._unfinished:
                 overflow = chunk.sent_at if shows_overflow(lacking) else overflow
                 continue
             if have == REFUSED:
-                detours.append(Detour(receiver, chunk.frame, 0, True))
+                fallbacks.append(TcpFallback(receiver, chunk.frame, 0, True))
             if have == REFUSED or (sequence < status.top and sequence not in holes):
                 self._excuse(chunk, receiver)
-            elif chunk.stamp <= stamp and not chunk.repairs:
+            elif chunk.burst_number <= burst_number and not chunk.repairs:
                 chunk.lacking[receiver] = lacking
                 everyone = len(chunk.lacking) == len(self.receivers)
                 if shows_overflow(lacking) or (
@@ -145,26 +149,28 @@ class Outgoing:
                 ):
                     overflow = chunk.sent_at
                 self._plan_repairs(chunk)
-        return detours, overflow
+        return fallbacks, overflow
 
-    def remove(self, receiver: int) -> list[Detour]:
+    def remove(self, receiver: int) -> list[TcpFallback]:
         """Stop serving `receiver`. Returns what it has not acknowledged."""
         self.receivers.remove(receiver)
-        detours = []
+        fallbacks = []
         for chunk in list(self._chunks.values()):
             if receiver in chunk.waiting:
                 unsent = len(chunk.frame.payload) - chunk.payload_within(chunk.sent)
-                detours.append(Detour(receiver, chunk.frame, 0 if self.receivers else unsent, True))
+                fallbacks.append(
+                    TcpFallback(receiver, chunk.frame, 0 if self.receivers else unsent, True)
+                )
                 self._excuse(chunk, receiver)
         for frame in self.queue:
-            detours.append(
-                Detour(receiver, frame, 0 if self.receivers else len(frame.payload), False)
+            fallbacks.append(
+                TcpFallback(receiver, frame, 0 if self.receivers else len(frame.payload), False)
             )
         if not self.receivers:
             self.queue.clear()
             self._repairs.clear()
             self._unfinished = None
-        return detours
+        return fallbacks
 
     def _sealed(self, frame: Frame, now: float) -> _Chunk:
         plain = frame.header() + frame.payload

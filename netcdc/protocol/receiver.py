@@ -8,8 +8,8 @@ import numpy as np
 
 from netcdc.buffers import Bytes
 from netcdc.protocol import datagrams
-from netcdc.protocol.datagrams import Geometry, Run
-from netcdc.protocol.feedback import MAX_HOLES, REFUSED, Report, ReportWriter, Status
+from netcdc.protocol.datagrams import FragmentRun, Geometry
+from netcdc.protocol.feedback import MAX_HOLES, REFUSED, ChannelStatus, ReceiverReport, ReportWriter
 from netcdc.protocol.frames import Frame, Malformed, read_frame
 from netcdc.protocol.repair import xor_rows
 from netcdc.protocol.sealing import Seal
@@ -26,14 +26,14 @@ class _Partial:
 
 
 @dataclass(slots=True, eq=False)
-class _Channel:
+class _ReceiverChannel:
     id: int
     sender: int
-    cue: int  # The bit that asks this receiver to report.
+    ask_flag: int  # The flag that asks this receiver to report.
     base: int = 0  # Every frame below is delivered,
     delivered: set[int] = field(default_factory=set)  # and so are these.
     top: int = 0
-    stamp: int = 0
+    burst_number: int = 0
     arrived: float | None = None
 
 
@@ -44,9 +44,9 @@ class Receiver:
         self._run_key, self._geometry = run_key, geometry
         self._writer = ReportWriter(run_key, node)
         self._seals: dict[int, Seal] = {}
-        self._channels: dict[tuple[int, int], _Channel] = {}
-        self._partial: dict[tuple[_Channel, int], _Partial] = {}
-        self._news: dict[int, dict[int, _Channel]] = {}
+        self._channels: dict[tuple[int, int], _ReceiverChannel] = {}
+        self._partial: dict[tuple[_ReceiverChannel, int], _Partial] = {}
+        self._news: dict[int, dict[int, _ReceiverChannel]] = {}
         self._asking: dict[int, int] = {}  # By sender, the channel on which it asked.
         self._epoch = math.inf
         self._plain = memoryview(bytearray(geometry.fragments * geometry.fragment))
@@ -55,7 +55,9 @@ class Receiver:
         if sender not in self._seals:
             self._seals[sender] = Seal(self._run_key, sender, "frames")
             self._news[sender] = {}
-        self._channels[sender, channel] = _Channel(channel, sender, datagrams.ask(position))
+        self._channels[sender, channel] = _ReceiverChannel(
+            channel, sender, datagrams.ask_flag(position)
+        )
 
     def receive(self, sender: int, batch: Bytes, segment: int, arrived: float) -> Iterator[Frame]:
         """The frames that a batch completes. Each payload is valid only until the next."""
@@ -66,10 +68,10 @@ class Receiver:
                     continue  # Channels can share a group.
                 if (run.length or run.mask) and (frame := self._assemble(channel, run)):
                     yield frame
-                channel.stamp = run.stamp
-                channel.arrived = arrived if run.cue & datagrams.END else None
+                channel.burst_number = run.burst_number
+                channel.arrived = arrived if run.flags & datagrams.END else None
                 self._news[sender][channel.id] = channel
-                if run.cue & channel.cue:
+                if run.flags & channel.ask_flag:
                     self._asking[sender] = channel.id
         except Malformed:
             self.rejected += 1
@@ -95,11 +97,13 @@ class Receiver:
             least = min((held for _, _, held, *_ in statuses if held is not None), default=None)
             statuses = [s if s.held == least else s._replace(held=None) for s in statuses]
             self._epoch = min(self._epoch, now)  # Small numbers pack small.
-            report = Report(self.credits[sender], round((now - self._epoch) * 1e6), statuses)
+            report = ReceiverReport(
+                self.credits[sender], round((now - self._epoch) * 1e6), statuses
+            )
             for datagram in self._writer.write(sender, report):
                 yield sender, asked_on, datagram
 
-    def _assemble(self, channel: _Channel, run: Run) -> Frame | None:
+    def _assemble(self, channel: _ReceiverChannel, run: FragmentRun) -> Frame | None:
         ahead = (run.sequence - channel.base) % datagrams.SEQUENCES
         sequence = channel.base + ahead
         if ahead >= datagrams.SEQUENCES // 2 or sequence in channel.delivered:
@@ -127,7 +131,7 @@ class Receiver:
         self._settle(channel, sequence)
         return read_frame(plain)
 
-    def _begin(self, channel: _Channel, sequence: int, length: int) -> _Partial:
+    def _begin(self, channel: _ReceiverChannel, sequence: int, length: int) -> _Partial:
         count = -(-length // self._geometry.fragment)
         if sequence >= channel.base + OPEN_FRAMES or count > self._geometry.fragments:
             raise Malformed("a frame out of range")
@@ -138,7 +142,7 @@ class Receiver:
         partial = self._partial[channel, sequence] = _Partial(length, rows)
         return partial
 
-    def _settle(self, channel: _Channel, sequence: int) -> None:
+    def _settle(self, channel: _ReceiverChannel, sequence: int) -> None:
         self._partial.pop((channel, sequence), None)
         channel.top = max(channel.top, sequence + 1)
         channel.delivered.add(sequence)
@@ -146,7 +150,7 @@ class Receiver:
             channel.delivered.remove(channel.base)
             channel.base += 1
 
-    def _status(self, channel: _Channel, now: float) -> Status:
+    def _status(self, channel: _ReceiverChannel, now: float) -> ChannelStatus:
         holes, top = [], channel.top
         for sequence in range(channel.base, channel.top):
             if sequence not in channel.delivered:
@@ -156,10 +160,10 @@ class Receiver:
                     top = sequence + 1
                     break
         held = None if channel.arrived is None else max(0, round((now - channel.arrived) * 1e6))
-        return Status(channel.id, channel.stamp, held, top, holes)
+        return ChannelStatus(channel.id, channel.burst_number, held, top, holes)
 
 
-def _fill(partial: _Partial, run: Run) -> None:
+def _fill(partial: _Partial, run: FragmentRun) -> None:
     whole = run.start + len(run.rows)
     end = whole + bool(len(run.rest))
     if run.length != partial.length or end > len(partial.rows):
@@ -171,7 +175,7 @@ def _fill(partial: _Partial, run: Run) -> None:
     partial.have |= (1 << end) - (1 << run.start)
 
 
-def _mend(partial: _Partial, run: Run) -> None:
+def _mend(partial: _Partial, run: FragmentRun) -> None:
     if run.mask >> len(partial.rows) or len(run.rows) != 1:
         raise Malformed("a repair that does not fit its frame")
     lacking = run.mask & ~partial.have

@@ -15,13 +15,13 @@ import numpy as np
 
 from netcdc.protocol import asking, datagrams
 from netcdc.protocol.asking import MAX_POLL_GAP
-from netcdc.protocol.congestion import FarWindow, Window
-from netcdc.protocol.datagrams import STAMPS, BatchWriter, Geometry
+from netcdc.protocol.congestion import CongestionWindow, FarWindow
+from netcdc.protocol.datagrams import BURST_NUMBERS, BatchWriter, Geometry
 from netcdc.protocol.feedback import ReportReader
 from netcdc.protocol.frames import Frame, Malformed
-from netcdc.protocol.outgoing import Detour, Outgoing
-from netcdc.protocol.records import Channel, Member, Path, Sent
+from netcdc.protocol.outgoing import Outgoing, TcpFallback
 from netcdc.protocol.sealing import Seal
+from netcdc.protocol.sender_state import ChannelMember, ReceiverPath, SenderChannel, SentBurst
 
 INTERLEAVED = 12  # Channels served in turn. Later ones wait, so that early messages finish early.
 _FULL_ALLOWANCES = 8  # With more peers than this, their far windows divide that many allowances.
@@ -48,13 +48,13 @@ class Sender:
         self._seal = Seal(run_key, node, "frames")
         self._batch = BatchWriter(geometry)
         self._blank = np.zeros((1, geometry.fragment), np.uint8)
-        self._paths: dict[int, Path] = {}
-        self._channels: dict[int, Channel] = {}
-        self._busy: dict[int, Channel] = {}  # With something to send, oldest first.
-        self._awaited: dict[int, Channel] = {}  # With a stamp that someone has not seen.
-        self._unprobed: list[Channel] = []
+        self._paths: dict[int, ReceiverPath] = {}
+        self._channels: dict[int, SenderChannel] = {}
+        self._busy: dict[int, SenderChannel] = {}  # With something to send, oldest first.
+        self._awaited: dict[int, SenderChannel] = {}  # With a burst that someone has not seen.
+        self._unprobed: list[SenderChannel] = []
         self._next_check = math.inf  # No later than any awaited channel's.
-        self._near = Window(geometry.datagram)
+        self._near = CongestionWindow(geometry.datagram)
         self._near_delay = self._near_elapsed = 0.0
         self._sent = self._passed = 0
         self._paced_until = -math.inf
@@ -66,13 +66,17 @@ class Sender:
                 continue
             if receiver not in self._paths:
                 reader = ReportReader(self._run_key, self._node, receiver)
-                self._paths[receiver] = Path(receiver, reader, FarWindow(self._geometry.datagram))
+                self._paths[receiver] = ReceiverPath(
+                    receiver, reader, FarWindow(self._geometry.datagram)
+                )
             path = self._paths[receiver]
             path.window.companions = max(path.window.companions, len(receivers) - 1)
-            members[receiver] = Member(path, datagrams.ask(position))
+            members[receiver] = ChannelMember(path, datagrams.ask_flag(position))
         if self._near_weight < 1:
             self._near.start_smaller(self._near_weight)
-        self._channels[id] = Channel(Outgoing(id, members, self._seal, self._geometry), members)
+        self._channels[id] = SenderChannel(
+            Outgoing(id, members, self._seal, self._geometry), members
+        )
 
     def submit(self, id: int, frames: Sequence[Frame]) -> None:
         channel = self._channels[id]
@@ -83,16 +87,16 @@ class Sender:
         channel.backlog += sum(len(frame.payload) for frame in frames)
         self._review(channel)
 
-    def remove(self, receiver: int, now: float) -> list[Detour]:
+    def remove(self, receiver: int, now: float) -> list[TcpFallback]:
         """Stop serving `receiver` on every channel. Returns what it has not acknowledged."""
-        detours = []
+        fallbacks = []
         self._paths.pop(receiver, None)
         for channel in self._channels.values():
             if channel.members.pop(receiver, None):
-                detours += channel.out.remove(receiver)
+                fallbacks += channel.out.remove(receiver)
                 self._review(channel)
         self._release_near(self._sent, now)
-        return detours
+        return fallbacks
 
     def probe(self) -> None:
         """Poll, at full size, enough channels to reach each receiver that has yet to answer."""
@@ -137,7 +141,7 @@ class Sender:
             return poll
         if self._near.flight >= self._near.size or now < self._paced_until:
             return None
-        candidates = islice(filter(Channel.is_open, self._busy.values()), INTERLEAVED)
+        candidates = islice(filter(SenderChannel.is_open, self._busy.values()), INTERLEAVED)
         channel = min(candidates, key=lambda channel: channel.turn, default=None)
         if channel is None:
             return None
@@ -147,19 +151,19 @@ class Sender:
         most = min(self._geometry.fragments, int(quantum) // self._geometry.datagram + 1)
         if channel.out.has_repairs:
             kind, payload, unused = REPAIR, 0, 0
-            count = channel.out.write_repairs(self._batch, most, channel.stamp + 1)
+            count = channel.out.write_repairs(self._batch, most, channel.burst_number + 1)
         else:
             kind = FRESH
             count, payload, unused = channel.out.write_fresh(
-                self._batch, most, channel.stamp + 1, now
+                self._batch, most, channel.burst_number + 1, now
             )
         size = count * self._geometry.datagram - unused
         self._record(channel, size, now)
         for receiver in channel.members if kind == FRESH else channel.out.waiting:
-            channel.members[receiver].expect(channel.stamp, size, now)
+            channel.members[receiver].expect(channel.burst_number, size, now)
         asked = asking.due(channel)
         if self._near.flight * 4 >= self._near.size:
-            asked = asking.with_a_quick_one(channel, asked)
+            asked = asking.with_quickest(channel, asked)
         data = self._batch.finish(self._ask(channel, asked, now), unused)
         # Without this, a window that opens at once would overflow its queue.
         gap = size * self._near_elapsed / (1.5 * self._near.size)
@@ -168,7 +172,7 @@ class Sender:
 
     def receive(
         self, receiver: int, datagram: bytes | memoryview, arrived: float, now: float
-    ) -> list[Detour]:
+    ) -> list[TcpFallback]:
         """Apply a report. Returns the frames whose seals did not open at the receiver."""
         path = self._paths.get(receiver)
         if path is None:
@@ -179,18 +183,19 @@ class Sender:
             self.rejected += 1
             return []
         path.window.limit, path.asks.count = report.credit, 0
-        detours: list[Detour] = []
-        latest: tuple[Sent, float] | None = None
+        fallbacks: list[TcpFallback] = []
+        latest: tuple[SentBurst, float] | None = None
         far_before, near_before = path.window.flight, self._passed
         overflows = []
         for status in report.statuses:
             channel = self._channels[status.channel]
-            stamp = channel.stamp - (channel.stamp - status.stamp) % STAMPS
-            sent = self._advance(channel, channel.members[receiver], stamp, now)
+            behind = (channel.burst_number - status.burst_number) % BURST_NUMBERS
+            burst_number = channel.burst_number - behind
+            sent = self._advance(channel, channel.members[receiver], burst_number, now)
             if sent and status.held is not None and (not latest or sent.at > latest[0].at):
                 latest = sent, status.held / 1e6
-            refused, overflow = channel.out.hear(receiver, stamp, status)
-            detours += refused
+            refused, overflow = channel.out.hear(receiver, burst_number, status)
+            fallbacks += refused
             overflows.append(overflow)
             self._review(channel)
         if latest:
@@ -202,13 +207,15 @@ class Sender:
             path.window.overflowed(sent_at, now)
             if path.delays.queueing <= 2 * self._near_delay:  # Else that queue is its own.
                 self._near.overflowed(sent_at, now)
-        return detours
+        return fallbacks
 
     @property
     def _near_weight(self) -> float:
         return min(1.0, _FULL_NEAR_ALLOWANCES / max(1, len(self._paths)))
 
-    def _adapt(self, path: Path, sent: Sent, far_before: int, near_before: int, now: float) -> None:
+    def _adapt(
+        self, path: ReceiverPath, sent: SentBurst, far_before: int, near_before: int, now: float
+    ) -> None:
         """Resize the windows by the delay that `path` has just measured for that burst."""
         delay = path.delays.queueing
         # The near window answers for a delay that the quickest receiver saw too.
@@ -223,15 +230,17 @@ class Sender:
             self._near_delay, self._near_elapsed = delay, path.delays.elapsed
             self._near.adapt(self._passed - near_before, sent.near, delay, now, self._near_weight)
 
-    def _advance(self, channel: Channel, member: Member, stamp: int, now: float) -> Sent | None:
-        """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
-        if stamp <= member.stamp:
+    def _advance(
+        self, channel: SenderChannel, member: ChannelMember, burst_number: int, now: float
+    ) -> SentBurst | None:
+        """Take the bursts up to `burst_number` out of flight, whether they arrived or not."""
+        if burst_number <= member.burst_number:
             return None
-        sent = channel.log[stamp]
-        if stamp < member.owed:
-            member.pass_to(stamp, sent.on_channel, now)
+        sent = channel.log[burst_number]
+        if burst_number < member.owed:
+            member.pass_to(burst_number, sent.on_channel, now)
         else:  # What came after was for others.
-            member.pass_to(channel.stamp, channel.sent, now)
+            member.pass_to(channel.burst_number, channel.sent, now)
         member.path.reported = max(member.path.reported, sent.in_all)
         self._release_near(sent.in_all, now)
         return sent
@@ -242,15 +251,18 @@ class Sender:
             self._near.release(passed - self._passed, now)
             self._passed = passed
 
-    def _review(self, channel: Channel) -> None:
+    def _review(self, channel: SenderChannel) -> None:
         self._sort(channel)
-        seen = min((member.stamp for member in channel.members.values()), default=channel.stamp)
-        for stamp in range(next(iter(channel.log), seen + 1), seen + 1):
-            del channel.log[stamp]
-        if seen == channel.stamp:
+        seen = min(
+            (member.burst_number for member in channel.members.values()),
+            default=channel.burst_number,
+        )
+        for burst_number in range(next(iter(channel.log), seen + 1), seen + 1):
+            del channel.log[burst_number]
+        if seen == channel.burst_number:
             self._awaited.pop(channel.out.id, None)
 
-    def _sort(self, channel: Channel) -> None:
+    def _sort(self, channel: SenderChannel) -> None:
         """File the channel as busy or not."""
         id, busy = channel.out.id, channel.out.has_work
         if busy != (id in self._busy):
@@ -261,52 +273,52 @@ class Sender:
             else:
                 del self._busy[id]
 
-    def _record(self, channel: Channel, size: int, now: float) -> None:
+    def _record(self, channel: SenderChannel, size: int, now: float) -> None:
         flights, timeout = {}, math.inf
         for receiver, member in channel.members.items():
             flights[receiver] = member.path.window.send(size, now)
             timeout = min(timeout, member.path.delays.timeout)
-        channel.stamp += 1
+        channel.burst_number += 1
         channel.sent += size
         channel.turn += size / max(channel.backlog, size)
         self._sent += size
         near = self._near.send(size, now)
-        channel.log[channel.stamp] = Sent(now, channel.sent, self._sent, near, flights)
+        channel.log[channel.burst_number] = SentBurst(now, channel.sent, self._sent, near, flights)
         channel.check_at = now + timeout
         self._next_check = min(self._next_check, channel.check_at)
         self._awaited[channel.out.id] = channel
         self._sort(channel)
 
-    def _ask(self, channel: Channel, members: Iterable[Member], now: float) -> int:
-        """The cue that asks them about the burst just recorded. Excuses whoever owes nothing."""
-        cue = 0
+    def _ask(self, channel: SenderChannel, members: Iterable[ChannelMember], now: float) -> int:
+        """The flags that ask them about the burst just recorded. Excuses whoever owes nothing."""
+        flags = 0
         for member in members:
             path = member.path
             path.asks.add(now)
             path.asked, path.unasked = self._sent, 0
-            member.owed = channel.stamp
-            cue |= member.cue
+            member.owed = channel.burst_number
+            flags |= member.ask_flag
         for member in channel.members.values():
-            if member.owed <= member.stamp:
-                member.pass_to(channel.stamp, channel.sent, now)
+            if member.owed <= member.burst_number:
+                member.pass_to(channel.burst_number, channel.sent, now)
         self._review(channel)
-        return cue
+        return flags
 
     def _poll_overdue(self, now: float) -> Burst | None:
-        crowd = max(1.0, len(self._paths) / _FULL_ALLOWANCES)
+        peer_scale = max(1.0, len(self._paths) / _FULL_ALLOWANCES)
         for channel in self._awaited.values():
             if channel.check_at > now:
                 continue
-            if channel.log[channel.stamp].in_all <= self._passed and channel.is_open():
+            if channel.log[channel.burst_number].in_all <= self._passed and channel.is_open():
                 channel.check_at = now + MAX_POLL_GAP  # It only waits for its turn to send.
                 continue
-            late, channel.check_at = asking.overdue(channel, crowd, self._near_elapsed, now)
+            late, channel.check_at = asking.overdue(channel, peer_scale, self._near_elapsed, now)
             if late:
                 return self._poll(channel, late, now)
         self._next_check = min((c.check_at for c in self._awaited.values()), default=math.inf)
         return None
 
-    def _poll(self, channel: Channel, late: list[Member], now: float) -> Burst:
+    def _poll(self, channel: SenderChannel, late: list[ChannelMember], now: float) -> Burst:
         # A path that drops only full datagrams must look silent, or it would be repaired forever.
         small = all(member.path.reported for member in late) and not channel.out.struggles
         unused = self._geometry.fragment if small else 0
@@ -315,8 +327,8 @@ class Sender:
         for member in late:
             member.polls.add(now)
         if self._near.flight >= self._near.size:
-            late = asking.with_a_quick_one(channel, late)
-        self._batch.add(channel.out.id, channel.stamp + 1, 0, self._blank)
+            late = asking.with_quickest(channel, late)
+        self._batch.add(channel.out.id, channel.burst_number + 1, 0, self._blank)
         self._record(channel, self._geometry.datagram - unused, now)
         data = self._batch.finish(self._ask(channel, late, now), unused)
         return Burst(channel.out.id, data, POLL, 0)

@@ -12,8 +12,8 @@ from netcdc.designs.design import Design
 from netcdc.designs.refusals import MAX_WORKERS, refuse_above
 from netcdc.errors import CheckError, InputError, NoSuchScheme, TooLarge, unknown
 from netcdc.plans import measures
-from netcdc.plans.collector import collector_paused
 from netcdc.plans.files import read_plan
+from netcdc.plans.gc_pause import gc_paused
 from netcdc.plans.plan import Plan
 from netcdc.plans.sizes import LARGEST
 from netcdc.plans.verifier import verify
@@ -39,7 +39,7 @@ class Choice:
         return f"{self.scheme} on {self.design}" if self.design else self.scheme
 
 
-@collector_paused()
+@gc_paused()
 def choose(config: Config, *, combines: bool = False, cascades: bool = False) -> Choice:
     """The verified plan that the options ask for.
 
@@ -270,13 +270,14 @@ def _no_design(scheme: str, workers: int, config: Config) -> NoSuchScheme:
         actual = (offer.workers, offer.replicas, offer.reducers, offer.strength)
         return sum(abs(a - b) for a, b in zip(asked, actual, strict=True) if a)
 
+    def as_options(offer: Offer) -> str:
+        strength = f" --strength {offer.strength}" if scheme in ON_SUBSETS else ""
+        sizes = f"K = {offer.workers}, r = {offer.replicas}, s = {offer.reducers}"
+        return f"--design {offer.design}{strength} ({sizes})"
+
     counts = sorted({entry.shape.workers for entry in catalogue()}, key=lambda k: abs(k - workers))
     every = (o for count in counts[:16] for o in offers.catalogued(count) if o.scheme == scheme)
-    near = [
-        f"--design {o.design}{f' --strength {o.strength}' * (scheme in ON_SUBSETS)} "
-        f"(K = {o.workers}, r = {o.replicas}, s = {o.reducers})"
-        for o in sorted(every, key=distance)[:2]
-    ]
+    near = map(as_options, sorted(every, key=distance)[:2])
     return NoSuchScheme(
         f"No built-in design gives the scheme {scheme} these sizes on {workers} workers. "
         f"Nearest: {', or '.join(near)}."

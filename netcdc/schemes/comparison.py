@@ -9,8 +9,8 @@ from netcdc import quantities
 from netcdc.config import Config
 from netcdc.errors import InputError, NoSuchScheme, TooLarge
 from netcdc.plans import measures
-from netcdc.plans.collector import collector_paused
-from netcdc.plans.limits import predict
+from netcdc.plans.gc_pause import gc_paused
+from netcdc.plans.link_time import predict
 from netcdc.plans.plan import Plan
 from netcdc.plans.sizes import LARGEST, Limit
 from netcdc.plans.summary import summarise
@@ -22,7 +22,7 @@ from netcdc.schemes.drafts import Placement
 from netcdc.schemes.offers import ON_PLACEMENTS, ON_SIZES, ON_SUBSETS, Offer
 from netcdc.schemes.verdict import verdict
 
-Row = dict[str, Any]
+ComparisonRow = dict[str, Any]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # Dozens of plans are built for one table, so each is held well below the largest.
@@ -34,11 +34,11 @@ DEFAULT_SIZE = "100MB"
 
 @dataclass
 class Comparison:
-    rows: list[Row] = field(default_factory=list)  # By r, then s, then load.
+    rows: list[ComparisonRow] = field(default_factory=list)  # By r, then s, then load.
     notes: list[str] = field(default_factory=list)  # What was left out, and what would win.
 
 
-@collector_paused()
+@gc_paused()
 def compare(
     workers: int | str | None = None,
     replicas: int | str | None = None,

@@ -55,7 +55,8 @@ class Offer(NamedTuple):
 
     def __str__(self) -> str:
         on = f" on {self.design}" if self.design else ""
-        return self.scheme + on + f" with t = {self.strength}" * (self.scheme in ON_SUBSETS)
+        strength = f" with t = {self.strength}" if self.scheme in ON_SUBSETS else ""
+        return self.scheme + on + strength
 
 
 def draft_on_design(scheme: str, design: Design, strength: int, limit: Limit) -> Draft:

@@ -23,8 +23,9 @@ def verdict(rows: Sequence[Mapping[str, Any]]) -> str:
     owed = rival["placement_seconds"] - rival["handover_seconds"]
     saved = classic["shuffle_seconds"] - rival["shuffle_seconds"] - rival["handover_seconds"]
     if saved > 0 and (rounds := floor(owed / saved)) > 0:
+        noun = "round" if rounds == 1 else "rounds"
         text += (
             " If the workers already hold one copy of the input, classic needs no placement, and "
-            f"would win up to {rounds} round{'s' * (rounds != 1)}."
+            f"would win up to {rounds} {noun}."
         )
     return text

@@ -112,7 +112,7 @@ class Fanout:
         self._links: dict[tuple[int, str], _Outbound] = {}
         self._tasks: dict[tuple[int, str], asyncio.Task[None]] = {}
         context = tls_context(token, "worker", "worker", server=True)
-        self._door = tcp.Door(
+        self._acceptor = tcp.Acceptor(
             listener,
             context,
             lambda: _Inbound(deliver, guard),
@@ -122,7 +122,7 @@ class Fanout:
 
     @property
     def rejected(self) -> int:
-        return self._door.rejected
+        return self._acceptor.rejected
 
     @property
     def tally(self) -> Tally:
@@ -156,7 +156,7 @@ class Fanout:
                 self._tasks.pop((peer, account)).cancel()
 
     def close(self) -> None:
-        self._door.close()
+        self._acceptor.close()
         for peer in range(len(self._peers)):
             self.forget(peer)
         for inbound in self._inbound:

@@ -10,7 +10,7 @@ from netcdc.buffers import Bytes
 from netcdc.protocol import frames
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.frames import Frame
-from netcdc.protocol.outgoing import Detour
+from netcdc.protocol.outgoing import TcpFallback
 from netcdc.report import WorkerFacts
 from netcdc.transport import sockets, tcp
 from netcdc.transport.fanout import Fanout
@@ -84,7 +84,7 @@ class Mesh:
             ports.data,
             ports.feedback,
             self._inbox.add,
-            self._detour,
+            self._send_over_tcp,
             cannot_join,
             guard,
         )
@@ -165,8 +165,8 @@ class Mesh:
         if self._multicast.accept(sender, frame):
             self._inbox.add(sender, frame)
 
-    def _detour(self, detours: Iterable[Detour]) -> None:
-        for receiver, frame, first, again in detours:
+    def _send_over_tcp(self, fallbacks: Iterable[TcpFallback]) -> None:
+        for receiver, frame, first, again in fallbacks:
             account = self._outgoing[frame.channel].account
             self._fanout.send(receiver, account, frame, first, REPAIR if again else COPIES)
 
@@ -174,7 +174,7 @@ class Mesh:
         if peer not in self._lost and peer not in self._by_tcp:
             self._by_tcp.add(peer)
             self._demoted(peer, why)
-            self._detour(self._sender.remove(peer, time.monotonic()))
+            self._send_over_tcp(self._sender.remove(peer, time.monotonic()))
             self._multicast.pump()
 
     async def _watch(self) -> None:
@@ -219,7 +219,7 @@ class Mesh:
         return self._multicast.send_error(channels, since) or unexplained
 
     async def _check_speed(self, peer: int) -> None:
-        """Where unicast does not wait in multicast's queue, multicast has a slower lane."""
+        """Where unicast does not wait in multicast's queue, multicast has a slower path."""
         for _ in range(2):
             trip = await self._reach(peer)
             await asyncio.sleep(_WATCH_SECONDS)

@@ -15,7 +15,7 @@ import numpy as np
 from netcdc.protocol import sender as sending
 from netcdc.protocol.datagrams import Geometry
 from netcdc.protocol.frames import Frame
-from netcdc.protocol.outgoing import Detour
+from netcdc.protocol.outgoing import TcpFallback
 from netcdc.protocol.receiver import Receiver
 from netcdc.protocol.sender import Burst, Sender
 from netcdc.report import WorkerFacts
@@ -58,7 +58,7 @@ class Multicast:
         data: socket.socket,
         feedback: socket.socket,
         deliver: Callable[[int, Frame], None],
-        detour: Callable[[list[Detour]], None],
+        fallback: Callable[[list[TcpFallback]], None],
         cannot_join: Callable[[str], None],
         guard: Guard,
     ) -> None:
@@ -67,7 +67,7 @@ class Multicast:
         self.tally = Tally()
         self._receiver = Receiver(node, settings.key, self._geometry)
         self._node, self._peers, self._settings = node, peers, settings
-        self._deliver, self._detour, self._guarded = deliver, detour, guard.call
+        self._deliver, self._send_over_tcp, self._guarded = deliver, fallback, guard.call
         self._cannot_join = cannot_join
         self._data = udp.prepare(data, settings.socket_buffer)
         self._feedback = udp.prepare(feedback, settings.socket_buffer)
@@ -235,5 +235,5 @@ class Multicast:
             for start in range(0, len(batch), segment):
                 report = batch.data[start : start + segment]
                 if refused := self.sender.receive(receiver, report, arrived, time.monotonic()):
-                    self._detour(refused)
+                    self._send_over_tcp(refused)
         self.pump()

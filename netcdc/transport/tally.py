@@ -2,14 +2,20 @@
 
 from collections import Counter
 
-# Accounts. RECOVERY is what a lost worker makes the others send.
-SHUFFLE, RECOVERY, PLACEMENT, OUTPUT, CONTROL = ACCOUNTS = (
-    "shuffle", "recovery", "placement", "output", "control",
-)  # fmt: skip
-# Kinds. CODED is the first copy of a message's own bytes: payload and padding.
-CODED, COPIES, FRAMING, REPAIR, FEEDBACK, HEADERS = KINDS = (
-    "coded", "copies", "framing", "repair", "feedback", "headers",
-)  # fmt: skip
+SHUFFLE = "shuffle"
+RECOVERY = "recovery"  # What a lost worker makes the others send.
+PLACEMENT = "placement"
+OUTPUT = "output"
+CONTROL = "control"
+ACCOUNTS = (SHUFFLE, RECOVERY, PLACEMENT, OUTPUT, CONTROL)
+
+CODED = "coded"  # The first copy of a message's own bytes: payload and padding.
+COPIES = "copies"
+FRAMING = "framing"
+REPAIR = "repair"
+FEEDBACK = "feedback"
+HEADERS = "headers"
+KINDS = (CODED, COPIES, FRAMING, REPAIR, FEEDBACK, HEADERS)
 
 DATAGRAM_HEADERS = 14 + 20 + 8  # Ethernet, IPv4, UDP.
 

@@ -1,4 +1,4 @@
-"""TLS connections whose every segment is counted, and a door that strangers cannot block."""
+"""TLS connections whose every segment is counted, and an acceptor that strangers cannot block."""
 
 import asyncio
 import os
@@ -155,7 +155,7 @@ def why(error: OSError) -> str:
     return error.strerror or "no answer"
 
 
-class Door:
+class Acceptor:
     """Accepts connections that prove the token, and counts those that do not."""
 
     def __init__(

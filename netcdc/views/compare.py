@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
-from netcdc.schemes.comparison import Row
+from netcdc.schemes.comparison import ComparisonRow
 from netcdc.views.columns import exact, panels
 
 _TIMES = {
@@ -18,22 +18,23 @@ _LEGEND = (
 )
 
 
-def show_comparison(rows: list[Row], width: int) -> list[str]:
+def show_comparison(rows: list[ComparisonRow], width: int) -> list[str]:
     cells = [_cells(row) for row in rows]
     table = [list(cells[0]), *(list(row.values()) for row in cells)]
     return [*panels(table, keys=2, width=width), "", _LEGEND]
 
 
-def with_decimals(row: Row) -> Row:
+def with_decimals(row: ComparisonRow) -> ComparisonRow:
     """A spreadsheet cannot compute with 3/7, so each load also comes as a decimal."""
     names = ("load", "lower_bound", "equation5", "gain")
     return row | {f"{n}_decimal": None if row[n] is None else float(row[n]) for n in names}
 
 
-def _cells(row: Row) -> dict[str, Any]:
+def _cells(row: ComparisonRow) -> dict[str, Any]:
     strength = f" t={row['strength']}" if row["strength"] else ""
+    mark = " *" if row["chosen"] else ""
     return {
-        "scheme": row["scheme"] + strength + " *" * row["chosen"],
+        "scheme": row["scheme"] + strength + mark,
         "placement": row["placement"],
         "r": row["replicas"],
         "s": row["reducers"],

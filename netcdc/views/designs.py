@@ -28,7 +28,7 @@ def show_families() -> list[str]:
     rows = [("Design", "What it is", "Workers")]
     for family, (usage, about) in USAGES.items():
         counts = sorted({e.shape.workers for e in catalogue() if e.name.startswith(f"{family}:")})
-        more = ", ..." * (len(counts) > EXAMPLES)
+        more = ", ..." if len(counts) > EXAMPLES else ""
         rows.append((usage, about, ", ".join(map(str, counts[:EXAMPLES])) + more or "any"))
     rows.append(("FILE", "blocks in YAML or JSON, or as text with one block a line", "any"))
     return [*columns(rows), "", "netcdc designs --workers K lists the designs for K workers."]

@@ -20,7 +20,7 @@ def show_figures(plan: Plan) -> list[str]:
     figures = summarise(plan)
     sizes = "K = {workers} workers, N = {files} files, Q = {functions} functions"
     sums = "{transmissions:,} over {field}, to {groups:,} multicast groups"
-    cut = f", with IVs cut into up to {figures['parts']} parts" * (figures["parts"] > 1)
+    cut = f", with IVs cut into up to {figures['parts']} parts" if figures["parts"] > 1 else ""
     return columns(
         [
             ("Sizes", (sizes + ", r = {replicas}, s = {reducers}").format(**figures)),
@@ -73,13 +73,13 @@ def _transmissions(plan: Plan, everything: bool) -> list[str]:
 
 
 def _term(term: Term) -> str:
-    scale = f"{term.coefficient}*" * (term.coefficient != 1)
-    part = f"({term.part}/{term.parts})" * (term.parts > 1)
+    scale = f"{term.coefficient}*" if term.coefficient != 1 else ""
+    part = f"({term.part}/{term.parts})" if term.parts > 1 else ""
     return f"{scale}v[{term.function},{term.file}]{part}"
 
 
 def _listed(items: Sequence[object], most: int | None, between: str = " ") -> str:
-    more = f" ... ({len(items)} in all)" * (most is not None and len(items) > most)
+    more = f" ... ({len(items)} in all)" if most is not None and len(items) > most else ""
     return (between.join(map(str, items[:most])) or "-") + more
 
 

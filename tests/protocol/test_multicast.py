@@ -110,7 +110,7 @@ def test_feedback_stays_small_with_many_receivers(loss):
     assert simulation.share("report") + simulation.share("poll") < 0.07
 
 
-def test_more_receivers_than_the_cue_has_bits():
+def test_more_receivers_than_there_are_flags():
     sent = [(0, tuple(range(1, 41)), message(200_000))]
     assert_exact(Simulation(sent, Network(loss=0.02)).run())
 

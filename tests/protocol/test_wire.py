@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from netcdc.control.connection import Control
+from netcdc.control.connection import Connection, encode
+from netcdc.control.joining import Clock, Sent
+from netcdc.control.message import Server
 from netcdc.errors import NetcdcError
 from netcdc.protocol import frames, repair
 from netcdc.protocol.datagrams import Geometry
-from netcdc.protocol.feedback import Report, ReportReader, ReportWriter, Status
+from netcdc.protocol.feedback import ChannelStatus, ReceiverReport, ReportReader, ReportWriter
 from netcdc.protocol.frames import Frame, Malformed, read_frame
 from netcdc.protocol.receiver import MAX_PARTIAL, Receiver
 from netcdc.protocol.sender import Sender
@@ -69,7 +71,7 @@ def test_a_frame_opens_only_under_its_own_key(forger):
 
 
 def test_a_report_opens_once_and_only_at_its_addressee():
-    report = Report(1000, 5, [Status(1, 2, None, 4, [])])
+    report = ReceiverReport(1000, 5, [ChannelStatus(1, 2, None, 4, [])])
     [datagram] = ReportWriter(KEY, 1).write(0, report)
     reader = ReportReader(KEY, 0, 1)
     assert reader.read(datagram) == report
@@ -136,7 +138,7 @@ def test_fuzzed_frames_stay_inside_their_message(data):
         assert frame is None or frame.offset + len(frame.payload) <= frame.total
 
 
-REPORT = Report(1000, 5, [Status(1, 2, 3, 4, [[1, 6]])])
+REPORT = ReceiverReport(1000, 5, [ChannelStatus(1, 2, 3, 4, [[1, 6]])])
 
 
 @settings(max_examples=400)
@@ -147,12 +149,12 @@ def test_fuzzed_reports_are_true_or_refused(data):
 
 
 @settings(max_examples=400)
-@given(mutations(msgpack.packb((-1, "", {"a": [1, 2]})) + msgpack.packb((0, "beat", None))))
+@given(mutations(msgpack.packb((-1, "", 1.5)) + encode(Sent(1, 2))))
 def test_fuzzed_control_messages_never_leave_a_request_hanging(data):
     async def talk():
-        control = Control(lambda *message: None)
+        control = Connection(Server(on_error=Mock()))
         control.transport = Mock(is_closing=lambda: False)
-        reply = control.ask("clock")
+        reply = control.ask(Clock())
         control.data_received(data)
         control.connection_lost(None)
         assert reply.done()

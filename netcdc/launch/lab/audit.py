@@ -3,7 +3,7 @@
 from netcdc.config import Config
 from netcdc.errors import CheckError
 from netcdc.lab import Counts, Network
-from netcdc.plans.limits import Message, busiest_link
+from netcdc.plans.link_time import Flow, busiest_link
 from netcdc.report import Report, wire_total
 
 TOLERANCE = 0.02
@@ -48,7 +48,7 @@ def _limit(report: Report, network: Network) -> float | None:
     """The seconds that the shuffle must take, if a link that it uses has a rate."""
     if report["lost_workers"]:
         return None  # The report's traffic is the plan's, and some of that was never sent.
-    messages: list[Message] = [
+    messages: list[Flow] = [
         (row["sender"], row["receivers"], row["bytes"]) for row in report["traffic"]
     ]
     # Copies for receivers on TCP load the sender and the medium again. A receiver gets no more.

@@ -63,8 +63,11 @@ def _load_chart(title: str, groups: list[Group]) -> Chart:
                 [group.workers for group in members],
                 [spread.mean for spread in spreads],
                 error_bars(spreads),
-                ls="none", elinewidth=1, zorder=3, **look[label],
-            )  # fmt: skip
+                ls="none",
+                elinewidth=1,
+                zorder=3,
+                **look[label],
+            )
         counts = sorted({group.workers for group in groups})
         axes.xaxis.set_major_locator(
             ticker.FixedLocator(counts) if len(counts) <= 8 else ticker.MaxNLocator(integer=True)
@@ -133,7 +136,7 @@ def _comparison_chart(title: str, bars: Series, networks: list[str], in_lab: boo
         if in_lab and all(group.values("lab", "link_limit"))
     }
     marker = Line2D([], [], color="black", marker="|", ms=8, ls="none")
-    figure = figure_with_legend(0.6 + 0.18 * len(names), [(marker, "link limit")] * bool(limits))
+    figure = figure_with_legend(0.6 + 0.18 * len(names), [(marker, "link limit")] if limits else [])
     volume, time = figure.subplots(1, 2, sharey=True)
     counted = ("bytes", "kernel") if in_lab else ("bytes", "shuffle", "wire")
     _bars(volume, rows, counted, 1e6, {})
@@ -153,9 +156,13 @@ def _bars(
     spreads = [group.spread(*path) for group in rows.values()]
     means = [spread.mean / scale for spread in spreads]
     axes.barh(
-        list(rows), means, 0.8, color=[colour_of(group.rank) for group in rows.values()],
-        xerr=error_bars(spreads, scale), error_kw={"elinewidth": 0.9, "ecolor": "#222222"},
-    )  # fmt: skip
+        list(rows),
+        means,
+        0.8,
+        color=[colour_of(group.rank) for group in rows.values()],
+        xerr=error_bars(spreads, scale),
+        error_kw={"elinewidth": 0.9, "ecolor": "#222222"},
+    )
     for y, limit in limits.items():
         axes.vlines(limit, y - 0.5, y + 0.5, color="black", lw=1.1, zorder=4)
     for y, mean, spread in zip(rows, means, spreads, strict=True):

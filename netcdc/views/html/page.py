@@ -50,10 +50,12 @@ def _sections(
     def drawn(name: str, every: Iterable[Chart]) -> str:
         return "\n".join(_figure(each, f"{name}-{n}", figures) for n, each in enumerate(every, 1))
 
-    left_out = (
-        f" Only the first {MOST_RUN_FIGURES} configurations are drawn; for another, give "
-        "netcdc report its file alone."
-    ) * (len(groups) > MOST_RUN_FIGURES)
+    left_out = ""
+    if len(groups) > MOST_RUN_FIGURES:
+        left_out = (
+            f" Only the first {MOST_RUN_FIGURES} configurations are drawn; for another, give "
+            "netcdc report its file alone."
+        )
     return [
         (
             "Load against K",
@@ -135,7 +137,7 @@ def _run(group: Group, groups: Sequence[Group], figures: Path | None) -> str:
     title = f"#{group.number} {group.label(names)}"
     chart = Chart(title, run_figure(group.typical))
     caption, image = _draw(chart, f"run-{group.number}", figures)
-    state = " open" * (group is groups[0])
+    state = " open" if group is groups[0] else ""
     return f"<details{state}><summary>{caption}</summary>\n{image}</details>"
 
 
@@ -157,12 +159,12 @@ def _draw(chart: Chart, name: str, folder: Path | None) -> tuple[str, str]:
     )
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: tables.TextTable) -> str:
     headings, *rows = table
     if not rows:
         return ""
     numeric = [all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=True)]
-    classes = [' class="number"' * each for each in numeric]
+    classes = [' class="number"' if each else "" for each in numeric]
 
     def line(tag: str, cells: list[str]) -> str:
         texts = ("<br>".join(map(_text, cell.split("\n"))) for cell in cells)

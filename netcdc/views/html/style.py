@@ -18,9 +18,18 @@ from netcdc.views.html.groups import USUAL, Group, Spread
 WIDTH = 7.2  # Inches: both columns of a journal's page.
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three darker ones.
 COLOURS = (
-    "#0072B2", "#E69F00", "#D55E00", "#777777", "#009E73", "#CC79A7",
-    "#56B4E9", "#332288", "#882255", "#999933", "#000000",
-)  # fmt: skip
+    "#0072B2",
+    "#E69F00",
+    "#D55E00",
+    "#777777",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#332288",
+    "#882255",
+    "#999933",
+    "#000000",
+)
 MARKERS = "os^DvP<X>p*h"
 
 _SETTINGS: dict[str, Any] = {

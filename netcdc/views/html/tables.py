@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from netcdc.views.columns import exact
 from netcdc.views.html.groups import Gap, Group, varied
 
-Table = list[list[str]]
+TextTable = list[list[str]]
 
 CONDITIONS = {
     "job": "Job",
@@ -27,13 +27,13 @@ def _mean(group: Group, digits: int, *path: str) -> str:
     return f"{group.spread(*path).mean:.{digits}f}"
 
 
-def _named(groups: Sequence[Group], headings: Sequence[str], rows: Table) -> Table:
+def _named(groups: Sequence[Group], headings: Sequence[str], rows: TextTable) -> TextTable:
     """`rows`, each led by the name of its group."""
     names = [[str(g.number), g.label(("scheme", "design")), str(g.workers)] for g in groups]
     return [["#", "Scheme", "K", *headings], *(a + b for a, b in zip(names, rows, strict=True))]
 
 
-def configurations(groups: Sequence[Group]) -> Table:
+def configurations(groups: Sequence[Group]) -> TextTable:
     conditions = varied(groups, CONDITIONS)
     rows = []
     for group in groups:
@@ -46,23 +46,25 @@ def configurations(groups: Sequence[Group]) -> Table:
     )
 
 
-def loads(groups: Sequence[Group]) -> Table:
+def loads(groups: Sequence[Group]) -> TextTable:
     headings = ["Planned load", "Lower bound*", "Coded load", "Wire load", "Shuffle (s)", "Job (s)"]
-    conditions = varied(groups, CONDITIONS)
     rows = [
         [
             exact(group.exact("planned")),
             exact(group.exact("lower_bound")),
             *(_mean(group, 3, "load", name) for name in ("coded", "wire")),
             *(_measured(group, 3, "seconds", name) for name in ("shuffle", "job")),
-            *[group.label(conditions)] * bool(conditions),
         ]
         for group in groups
     ]
-    return _named(groups, headings + ["Conditions"] * bool(conditions), rows)
+    if conditions := varied(groups, CONDITIONS):
+        headings.append("Conditions")
+        for group, row in zip(groups, rows, strict=True):
+            row.append(group.label(conditions))
+    return _named(groups, headings, rows)
 
 
-def kernel_counts(groups: Sequence[Group]) -> Table:
+def kernel_counts(groups: Sequence[Group]) -> TextTable:
     in_lab = [group for group in groups if group.reports[0]["lab"]]
     headings = ["Network", "Kernel (MB)", "Kernel / ledger", "Link limit (s)", "Shuffle / limit"]
     rows = []
@@ -80,7 +82,7 @@ def kernel_counts(groups: Sequence[Group]) -> Table:
     return _named(in_lab, headings, rows)
 
 
-def stages(groups: Sequence[Group]) -> Table:
+def stages(groups: Sequence[Group]) -> TextTable:
     staged = [group for group in groups if group.reports[0]["stages"]]
     rows = []
     for group in staged:
@@ -89,6 +91,6 @@ def stages(groups: Sequence[Group]) -> Table:
     return _named(staged, [*map(str.capitalize, STAGES), "Sum"], rows)
 
 
-def missing(gaps: Sequence[Gap]) -> Table:
+def missing(gaps: Sequence[Gap]) -> TextTable:
     rows = [[gap.label, gap.status, str(n), gap.message] for gap, n in Counter(gaps).items()]
     return [["Point", "Status", "Runs", "Reason"], *rows]

@@ -23,7 +23,7 @@ class Unanswered:
 
 
 @dataclass(slots=True, eq=False)
-class Path:
+class ReceiverPath:
     """One receiver. Its reports cover all the channels on which it has news."""
 
     receiver: int
@@ -34,35 +34,35 @@ class Path:
     busy: int = 0  # How many of its channels have something to send.
     unasked: int = 0  # Bytes sent since it was last asked to report.
     sent_at: float = 0.0
-    # The last bursts that it was asked about and has reported on, by their `Sent.in_all`.
+    # The last bursts that it was asked about and has reported on, by their `SentBurst.in_all`.
     asked: int = 0
     reported: int = 0
 
 
 @dataclass(slots=True)
-class Member:
+class ChannelMember:
     """One receiver on one channel."""
 
-    path: Path
-    cue: int  # The bit that asks it to report.
-    stamp: int = 0  # The last that it has seen.
+    path: ReceiverPath
+    ask_flag: int  # The flag that asks it to report.
+    burst_number: int = 0  # The last that it has seen.
     owed: int = 0  # The last that it must report on. Repairs and polls for others do not count.
-    passed: int = 0  # The channel's bytes up to that stamp.
+    passed: int = 0  # The channel's bytes up to that burst.
     polls: Unanswered = field(default_factory=Unanswered)
 
-    def expect(self, stamp: int, size: int, now: float) -> None:
-        self.owed = stamp
+    def expect(self, burst_number: int, size: int, now: float) -> None:
+        self.owed = burst_number
         self.path.unasked += size
         self.path.sent_at = now
 
-    def pass_to(self, stamp: int, passed: int, now: float) -> None:
-        """Take the bursts up to `stamp` out of flight, whether they arrived or not."""
+    def pass_to(self, burst_number: int, passed: int, now: float) -> None:
+        """Take the bursts up to `burst_number` out of flight, whether they arrived or not."""
         self.path.window.release(passed - self.passed, now)
-        self.stamp, self.passed, self.polls.count = stamp, passed, 0
+        self.burst_number, self.passed, self.polls.count = burst_number, passed, 0
 
 
 @dataclass(slots=True)
-class Sent:
+class SentBurst:
     """One burst."""
 
     at: float
@@ -74,16 +74,20 @@ class Sent:
 
 
 @dataclass(slots=True, eq=False)
-class Channel:
+class SenderChannel:
+    """One channel's bursts, numbered from 1, and how far each receiver has seen them."""
+
     out: Outgoing
-    members: dict[int, Member]
-    stamp: int = 0
+    members: dict[int, ChannelMember]
+    burst_number: int = 0
     sent: int = 0
     # The channel whose turn is lowest goes first. It grows by the share of its backlog that a
     # channel sends, so channels of any size finish together and none is left to run alone.
     turn: float = 0.0
     backlog: int = 0  # Submitted since it was last idle.
-    log: dict[int, Sent] = field(default_factory=dict)  # By stamp, until all have seen it.
+    log: dict[int, SentBurst] = field(
+        default_factory=dict
+    )  # By burst number, until all have seen it.
     check_at: float = 0.0  # When to look for overdue reports.
 
     def is_open(self) -> bool:

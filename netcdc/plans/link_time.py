@@ -12,7 +12,7 @@ from netcdc.plans.plan import Plan
 HEADERS = 0.044  # What packet headers and framing add to a payload at MTU 1500.
 COORDINATOR = -1  # As a sender.
 
-Message = tuple[int, Sequence[int], float]  # Sender, receivers, bytes.
+Flow = tuple[int, Sequence[int], float]  # Sender, receivers, bytes.
 
 
 class Rates(NamedTuple):
@@ -23,7 +23,7 @@ class Rates(NamedTuple):
     receiving: Mapping[int, float | None]
 
 
-def busiest_link(messages: Iterable[Message], rates: Rates) -> float:
+def busiest_link(messages: Iterable[Flow], rates: Rates) -> float:
     """The seconds that it needs. A message crosses a link once, however many receivers it has."""
     sent: defaultdict[int, float] = defaultdict(float)
     received: defaultdict[int, float] = defaultdict(float)
@@ -37,7 +37,7 @@ def busiest_link(messages: Iterable[Message], rates: Rates) -> float:
     return max((size / rate for size, rate in links if rate), default=0.0) * 8 * (1 + HEADERS)
 
 
-def link_limit(messages: Sequence[Message], topology: str, rate: float) -> float:
+def link_limit(messages: Sequence[Flow], topology: str, rate: float) -> float:
     """Seconds that the busiest link needs, where the topology's links all have one rate."""
     if topology not in TOPOLOGIES:
         raise unknown("topology", topology, TOPOLOGIES)
@@ -50,18 +50,18 @@ def link_limit(messages: Sequence[Message], topology: str, rate: float) -> float
     return busiest_link(messages, rates[topology])
 
 
-def shuffle_messages(plan: Plan, size: float) -> list[Message]:
+def shuffle_messages(plan: Plan, size: float) -> list[Flow]:
     """The plan's transmissions, when all IVs are equal and add up to `size` bytes."""
     iv = size / (len(plan.files) * len(plan.functions))
     return [(sender, to, iv / terms[0].parts) for sender, to, terms in plan.transmissions]
 
 
-def placement_messages(plan: Plan, size: float) -> list[Message]:
+def placement_messages(plan: Plan, size: float) -> list[Flow]:
     """The coordinator multicasts each file of a `size`-byte input once, to its holders."""
     return [(COORDINATOR, holders, size / len(plan.files)) for holders in plan.files]
 
 
-def handover_messages(plan: Plan, size: float) -> list[Message]:
+def handover_messages(plan: Plan, size: float) -> list[Flow]:
     """The moves between two rounds, when all outputs are equal and add up to `size` bytes."""
     return [(sender, to, size / len(plan.functions)) for sender, to, _ in handover(plan)]
 

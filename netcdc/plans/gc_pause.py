@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Plans are many small tuples without cycles; scanning them would double the time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -3,7 +3,7 @@ import pytest
 from netcdc.config import Config
 from netcdc.lab import Counts, Network
 from netcdc.launch.lab.audit import add_kernel_counts
-from netcdc.plans.limits import link_limit, predict
+from netcdc.plans.link_time import link_limit, predict
 from netcdc.schemes import build_plan
 
 MEGABYTE_SECONDS = 8 * 1.044  # At 1 Mbit/s.
@@ -37,7 +37,7 @@ def lab_limit(copies=(0, 0, 0), lost=(), **options):
         "seconds": {"shuffle": 1.0},
         "checks": [],
     }
-    config = Config.from_options(options)
+    config = Config.from_options({"lab": "netns", **options})
     add_kernel_counts(report, config, Network.from_config(config, 3), Counts(1, 1, 0, 0))
     return report["lab"]["link_limit"]
 
