@@ -47,7 +47,7 @@ def choose(config: Config, *, combines: bool = False, cascades: bool = False) ->
     `cascades`: the job has several rounds, so it prefers reducers that are the next holders.
     """
     config = replace(config, scheme=scheme_name(config))
-    _refuse_contradictions(config)
+    refuse_contradictions(config)
     goal = Goal(combines, cascades)
     if config.scheme in ON_PLACEMENTS:
         choice = _baseline(config.scheme, config, goal)
@@ -55,7 +55,7 @@ def choose(config: Config, *, combines: bool = False, cascades: bool = False) ->
         choice = _classic(config)
     else:
         choice = _coded(config, goal)
-    check_choice(config, choice)
+    _check_choice(config, choice)
     return choice
 
 
@@ -67,7 +67,7 @@ def scheme_name(config: Config) -> str | None:
     return name
 
 
-def check_choice(config: Config, choice: Choice) -> None:
+def _check_choice(config: Config, choice: Choice) -> None:
     _check_sizes(config, choice)
     try:
         verify(choice.plan)
@@ -80,7 +80,7 @@ def build_plan(**options: Any) -> Plan:
     return choose(Config.from_options(options)).plan
 
 
-def _refuse_contradictions(config: Config) -> None:
+def refuse_contradictions(config: Config) -> None:
     scheme = config.scheme or ""
     if config.plan and config.design:
         raise InputError("--plan and --design both fix the placement. Keep one.")
