@@ -31,10 +31,21 @@ class Frame(NamedTuple):
         return HEADER_BYTES + len(self.payload)
 
     def header(self) -> bytes:
-        channel, sequence, tag, offset, total, payload = self
-        which = _UINT16, channel, _UINT32, sequence, _UINT32, tag
-        where = _UINT64, offset, _UINT64, total
-        return _HEADER.pack(_ARRAY, *which, *where, _BIN16, len(payload))
+        return _HEADER.pack(
+            _ARRAY,
+            _UINT16,
+            self.channel,
+            _UINT32,
+            self.sequence,
+            _UINT32,
+            self.tag,
+            _UINT64,
+            self.offset,
+            _UINT64,
+            self.total,
+            _BIN16,
+            len(self.payload),
+        )
 
 
 def cut(channel: int, sequence: int, tag: int, message: memoryview, size: int) -> Iterator[Frame]:
