@@ -264,7 +264,7 @@ class World(Events):
             self.now += TICK
             await self.settle()
 
-    def _open_door(self, listener, context, make, admit, patience):
+    def _open_acceptor(self, listener, context, make, admit, patience):
         self.door = SimpleNamespace(
             make=make, admit=admit, address=(HOST, 1), rejected=0, unfinished=0, close=lambda: None
         )
@@ -279,7 +279,7 @@ def new_world(seed=0):
         "asyncio.to_thread": lambda *call: Thread(world).call(*call),
         "netcdc.tasks.Background": partial(Thread, world),
         "netcdc.cluster.join.tls_context": lambda *_, **__: None,
-        "netcdc.transport.tcp.Door": world._open_door,
+        "netcdc.transport.tcp.Acceptor": world._open_acceptor,
         "netcdc.transport.mtu.Prober": lambda _: None,
         "netcdc.transport.udp.path_mtu": lambda _: None,
         "netcdc.transport.timeouts.give_up_after": lambda *_: None,
