@@ -7,7 +7,14 @@ import time
 from harness import filter_at, read_output, run_in_lab
 from netcdc.errors import WorkerLost
 
-MOMENTS = ("connecting", "placing input", "map and shuffle", "map and shuffle", "reduce", "writing")
+WAVES = 4
+MOMENTS = [  # A phase, and how many of its steps are through.
+    ("connecting", 0),
+    *((phase, done) for phase in ("placing input", "map and shuffle") for done in range(WAVES)),
+    ("reduce", 0),
+    ("writing", 0),
+    ("writing", 1),
+]
 FAULTS = ("kill", "kill", "stop", "pause", "partition", "loss")
 SCHEMES = (
     {"design": "pg:2,2"},
@@ -38,16 +45,14 @@ def strike(kind, victims):
 def run_with_fault(seed, job, input, folder, **options):
     """Returns what happened, the report and the output. The last two are None after an error."""
     chance = random.Random(seed)
-    kind, cue, scheme = chance.choice(FAULTS), chance.choice(MOMENTS), chance.choice(SCHEMES)
+    kind, (cue, done), scheme = map(chance.choice, (FAULTS, MOMENTS, SCHEMES))
     victims = chance.sample(range(4), chance.choice([1, 1, 2, 3]))
-    transport, after = chance.choice(["auto", "auto", "fanout"]), chance.random() ** 2 * 0.1
-    story = f"seed {seed}: {kind} {victims} at {cue!r} + {after:.3f} s, {scheme}, {transport}"
+    transport = chance.choice(["auto", "auto", "fanout"])
+    story = f"seed {seed}: {kind} {victims} at step {done} of {cue!r}, {scheme}, {transport}"
+    options |= scheme | {"transport": transport, "rate": "400mbit", "lost_after": "2s"}
+    fault = {"fault": strike(kind, victims), "cue": cue, "done": done}
     try:
-        report = run_in_lab(
-            job, input=input, output=folder, rate="400mbit", waves=4, lost_after="2s",
-            transport=transport, fault=strike(kind, victims), cue=cue, after=after,
-            **scheme, **options,
-        )  # fmt: skip
+        report = run_in_lab(job, input=input, output=folder, waves=WAVES, **fault, **options)
     except WorkerLost as error:
         assert not (folder / "_SUCCESS").exists(), story
         return f"{story}: {error}", None, None

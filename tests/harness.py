@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -111,19 +112,23 @@ def run_in_lab(
 ):
     """The report of a run in the namespace lab.
 
-    `before(lab)` changes the network first. `fault(lab, workers)` strikes `after` seconds from the
-    moment when `done` steps of the phase `cue` are through.
+    `before(lab)` changes the network first. `fault(lab, workers)` strikes, on a thread of its own,
+    when `done` steps of the phase `cue` are through. Only a benchmark should delay it by `after`
+    seconds. A fault that never strikes, or that raises, is an error.
     """
     require_lab()
     request = api.prepare(job, {"lab": "netns", **options})
     network = Network.from_config(request.config, request.choice.plan.workers)
-    with open_lab("netns", network) as lab:
-        workers, timers = [], []
+    with open_lab("netns", network) as lab, ThreadPoolExecutor(1) as thread:
+        workers, strikes, has_ended = [], [], threading.Event()
+
+        def strike():
+            assert not has_ended.wait(after), "The run ended before its fault."
+            fault(lab, workers)
 
         def progress(step):
-            if fault and not timers and cue in step.phase and step.done >= done:
-                timers.append(threading.Timer(after, fault, (lab, workers)))
-                timers[0].start()
+            if fault and not strikes and cue in step.phase and step.done >= done:
+                strikes.append(thread.submit(strike))
 
         async def run():
             def started(pids):
@@ -138,9 +143,10 @@ def run_in_lab(
         try:
             report = tasks.run(run())
         finally:
-            for timer in timers:
-                timer.cancel()
-                timer.join()
+            has_ended.set()
+            for struck in strikes:
+                struck.result()
+        assert strikes or not fault, f"The run never came to step {done} of {cue!r}."
         if report["lost_workers"] or not (before or fault):
             add_kernel_counts(report, request.config, network, lab.count() - counted)
     return report

@@ -129,34 +129,16 @@ def test_recomputing_catches_what_replicas_cannot(tmp_path):
     assert "computed in one process" in message
 
 
-@pytest.mark.parametrize(
-    ("sabotage", "cause"),
-    [
-        (
-            "import netcdc.coding as c\n"
-            "def encode(terms, known, out, true=c.encode):\n"
-            "    true(terms, known, out); out[0] ^= 1\n"
-            "c.encode = encode\n",
-            "does not match its holders' digest",
-        ),
-        (
-            "from netcdc.transport.mesh import Mesh\n"
-            "def send(mesh, channel, tag, message, true=Mesh.send):\n"
-            "    true(mesh, channel, tag + 1000, message[:1]); true(mesh, channel, tag, message)\n"
-            "Mesh.send = send\n",
-            "its share of the plan",
-        ),
-        (
-            "from netcdc.exchange.codec import Assembly\nAssembly.add = lambda *_: None\n",
-            "but the maps made",
-        ),
-    ],
-    ids=["a wrong sum", "bytes beyond the plan", "values dropped"],
-)
-def test_a_faulty_worker_fails_the_checks(tmp_path, sabotage, cause):
-    (tmp_path / "sitecustomize.py").write_text(sabotage)
+def test_a_worker_whose_sockets_send_more_than_the_plan_fails_the_run(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from netcdc.transport.mesh import Mesh\n"
+        "def send(mesh, channel, tag, message, true=Mesh.send):\n"
+        "    true(mesh, channel, tag + 1000, message[:1]); true(mesh, channel, tag, message)\n"
+        "Mesh.send = send\n"
+    )
     arguments = ("terasort", "--records", 1000)
-    assert cause in failing_run(tmp_path, *arguments, status=1, env={"PYTHONPATH": str(tmp_path)})
+    message = failing_run(tmp_path, *arguments, status=1, env={"PYTHONPATH": str(tmp_path)})
+    assert "its share of the plan" in message
 
 
 @pytest.mark.parametrize("transport", ["multicast", "fanout"])

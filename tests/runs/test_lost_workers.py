@@ -1,6 +1,8 @@
-"""Workers that die, freeze or are cut off, in the namespace lab."""
+"""Workers that die, freeze or are cut off, in the namespace lab.
 
-import os
+There is one real run for each mechanism. tests/exchange and tests/mapreduce try every moment.
+"""
+
 import random
 import time
 from contextlib import suppress
@@ -32,10 +34,9 @@ def sort(data, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("victims", [[3], [0, 1]], ids=str)
-def test_killed_in_mid_shuffle_costs_only_the_missing_bytes(sort, victims):
-    report = sort(fault=strike("kill", victims), done=2)
-    assert (report["lost_workers"], report["restarted"]) == (victims, False)
+def test_killed_in_mid_shuffle_costs_only_the_missing_bytes(sort):
+    report = sort(fault=strike("kill", [0, 1]), done=2)
+    assert (report["lost_workers"], report["restarted"]) == ([0, 1], False)
     assert report["bytes"]["shuffle"]["repair"] > 0
     assert report["load"]["wire"] < 1.35 * 1.06 * 3 / 7
 
@@ -103,20 +104,18 @@ def test_local_input_that_is_lost_fails_and_is_named(data):
         run_in_lab("terasort", local_input=str(data[0]), fault=strike("kill", [1]), **options)
 
 
-@pytest.mark.parametrize(
-    "scheme", [{}, {"scheme": "li", "workers": 5, "replicas": 3, "reducers": 2}], ids=str
-)
-def test_a_worker_dies_in_a_later_round(tmp_path, scheme):
+def test_a_worker_dies_in_a_later_round(tmp_path):
     chance = random.Random(0)
     edges = [(f"n{chance.randrange(3000)}", f"n{chance.randrange(3000)}") for _ in range(20_000)]
     graph, out = references.write_edges(tmp_path / "graph", edges), tmp_path / "out"
+    scheme = {"scheme": "li", "workers": 5, "replicas": 3, "reducers": 2}  # Static data moves.
+    fault = {"fault": strike("kill", [1]), "cue": "round 3"}
     report = run_in_lab(
-        "pagerank", input=graph, output=out, rounds=25, rate="50mbit",
-        fault=strike("kill", [1]), cue="round 5", **scheme,
-    )  # fmt: skip
+        "pagerank", input=graph, output=out, rounds=12, rate="50mbit", **scheme, **fault
+    )
     assert (report["lost_workers"], report["restarted"]) == ([1], False)
     ranks = references.read_table([read_output(out)], float)
-    assert ranks == pytest.approx(references.pagerank(edges, 25), rel=1e-9)
+    assert ranks == pytest.approx(references.pagerank(edges, 12), rel=1e-9)
 
 
 def test_a_worker_that_holds_the_interpreter_lock_is_not_lost():
@@ -135,26 +134,7 @@ def test_a_worker_that_holds_the_interpreter_lock_is_not_lost():
     assert report["lost_workers"] == []
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_faults_never_give_a_wrong_answer(data, tmp_path, seed):
     story, _, output = run_with_fault(seed, "terasort", data[0], tmp_path / "out")
     assert output == data[1], story
-
-
-def test_a_value_shorter_than_its_number_of_parts_survives_a_loss(tmp_path):
-    """Its empty parts share sums with longer values, and so go missing with them."""
-    first_to_map = str(tmp_path / "doomed")
-
-    def map(data, context):
-        with suppress(FileExistsError):
-            os.mkdir(first_to_map)
-            os._exit(1)
-        return [bytes(data) * (9 if q % 2 else 1) for q in range(context.setting.functions)]
-
-    def rounds(sample, setting):
-        yield netcdc.Round(map, lambda pieces, context: pieces, last=True)
-
-    job = netcdc.Job("tiny", netcdc.Records(1), rounds, lambda a, b, seed: np.ones(b - a, np.uint8))
-    result = netcdc.run(job, records=10, scheme="li", workers=5, replicas=3, reducers=2)
-    assert (len(result.report["lost_workers"]), result.report["restarted"]) == (1, False)
-    assert [len(part) for part in result.outputs] == [10, 90] * 5

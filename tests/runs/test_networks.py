@@ -24,26 +24,35 @@ from harness import (
 )
 from lab.driving import needs_docker
 from netcdc.lab import SWITCH, open_lab
-from netcdc.launch import lab as lab_launcher
+from netcdc.launch.lab import coordinator as lab_launcher
 from netcdc.report import wire_total
 
 MULTICAST = "ip daddr 239.0.0.0/8"
-CHECKED = {"records": 100_000, "verify": "full"}
+CHECKED = {"records": 20_000, "verify": "full"}
+LONG = CHECKED | {"records": 100_000}  # For a run that must outlast something.
 
 
 def served_over_tcp(report):
     return {row["receiver"] for row in report["network"]["over_tcp"]}
 
 
-@pytest.mark.parametrize("loss", ["0%", "2%"])
-@pytest.mark.parametrize("transport", ["multicast", "fanout"])
-@pytest.mark.parametrize("topology", ["shared", "uplink", "switched"])
+@pytest.mark.parametrize(
+    ("topology", "transport", "loss"),
+    [  # Every pair of settings is there.
+        ("shared", "multicast", "2%"),
+        ("shared", "fanout", "0%"),
+        ("uplink", "multicast", "0%"),
+        ("uplink", "fanout", "2%"),
+        ("switched", "multicast", "2%"),
+        ("switched", "fanout", "0%"),
+    ],
+)
 def test_the_kernel_and_the_ledger_agree(tmp_path, topology, transport, loss):
     records = write_records(tmp_path / "in", 40_000)
+    network = {"topology": topology, "rate": "500mbit", "transport": transport, "loss": loss}
     report = run_in_lab(
-        "terasort", input=tmp_path / "in", output=tmp_path / "out", design="ag:2,2",
-        topology=topology, rate="500mbit", transport=transport, loss=loss,
-    )  # fmt: skip
+        "terasort", input=tmp_path / "in", output=tmp_path / "out", design="ag:2,2", **network
+    )
     assert report["bytes"]["kernel"] == pytest.approx(wire_total(report), rel=0.02)
     assert report["transport"] == transport
     assert loss == "0%" or report["bytes"]["shuffle"]["repair"] > 0
@@ -74,7 +83,7 @@ def test_building_an_image_is_no_part_of_a_runs_seconds(monkeypatch):
         prepare_image(image)
         return open_lab("netns", network)
 
-    monkeypatch.setattr(lab_launcher, "prepare_image", prepare_image, raising=False)
+    monkeypatch.setattr(lab_launcher, "prepare_image", prepare_image)
     monkeypatch.setattr(lab_launcher, "open_lab", open_stand_in)
     began = time.monotonic()
     seconds = netcdc.run("terasort", records=10, workers=2, lab="docker").report["seconds"]
@@ -141,7 +150,7 @@ def test_a_receiver_stopped_for_three_seconds():
         time.sleep(3)
         workers[2].send_signal(signal.SIGCONT)
 
-    report = run_in_lab("terasort", rate="100mbit", waves=4, fault=pause, done=1, **CHECKED)
+    report = run_in_lab("terasort", rate="100mbit", waves=4, fault=pause, done=1, **LONG)
     assert report["seconds"]["job"] > 2.9
     assert (report["transport"], report["lost_workers"]) == ("multicast", [])
     assert report["bytes"]["shuffle"]["repair"] < 0.05 * report["bytes"]["shuffle"]["payload"]
@@ -165,7 +174,7 @@ def test_multicast_stops_in_mid_run():
     def cut(lab, workers):
         filter_at(lab, 4, MULTICAST)
 
-    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=cut, done=1, **CHECKED)
+    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=cut, done=1, **LONG)
     assert (report["transport"], served_over_tcp(report)) == ("mixed", {4})
     assert "stopped reaching" in report["transport_reason"]
 
@@ -180,7 +189,7 @@ def test_multicast_that_is_much_slower_than_unicast():
         """
         lab.run(SWITCH, ["tc", "-batch", "-"], commands.strip())
 
-    report = run_in_lab("terasort", before=slow_lane, topology="switched", rate="1G", **CHECKED)
+    report = run_in_lab("terasort", before=slow_lane, topology="switched", rate="1G", **LONG)
     assert (report["transport"], served_over_tcp(report)) == ("mixed", {4})
     assert "slower than unicast" in report["transport_reason"]
 
@@ -249,7 +258,7 @@ def test_a_path_that_starts_to_drop_large_datagrams():
     def narrow(lab, workers):
         filter_at(lab, 3, "meta l4proto udp ip length > 1300")
 
-    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=narrow, done=1, **CHECKED)
+    report = run_in_lab("terasort", rate="30mbit", waves=8, fault=narrow, done=1, **LONG)
     assert served_over_tcp(report) == {3}
 
 
@@ -295,7 +304,7 @@ def test_strangers_and_false_datagrams_are_counted_and_change_nothing():
         workers[3].send_signal(signal.SIGCONT)
 
     options = {"rate": "20mbit", "ports": "7100-7101", "lost_after": "60s"}
-    report = run_in_lab("terasort", before=prepare, fault=harass, **options, **CHECKED)
+    report = run_in_lab("terasort", before=prepare, fault=harass, **options, **LONG)
     assert strangers[0].returncode == 0
     assert report["lost_workers"] == []
     assert report["network"]["rejected_datagrams"] >= 100

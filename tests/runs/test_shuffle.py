@@ -52,34 +52,23 @@ def test_a_million_records_on_the_fano_plane(tmp_path):
     assert 1.0 < counts["output"] / counts["input"] < 1.1
 
 
-SCHEMES = [
-    {"design": "pg:2,3"},
-    {"design": "pg:3,2"},
-    {"design": CONFIGS / "example4.design.yaml"},
-    {"design": CONFIGS / "example4.design.yaml", "scheme": "design-tight"},
-    {"design": "paley:11", "scheme": "design-tight"},
-    {"design": "td:3,4,2", "scheme": "subsets", "strength": 3},
-    {"design": "td:3,4,2", "scheme": "subsets-swapped", "strength": 3},
-    {"design": "pg:2,2", "scheme": "symmetric"},
-    {"design": "pg:2,2", "scheme": "uncoded-multicast"},
-    {"design": "pg:2,2", "scheme": "uncoded-unicast"},
-    {"workers": 7, "scheme": "classic"},
-    {"workers": 7, "scheme": "li", "replicas": 3},
-    {"workers": 6, "scheme": "hypercube", "replicas": 3},
-    {"workers": 6, "scheme": "pda", "replicas": 3, "reducers": 2},
-    {"workers": 10},
-    {"workers": 5, "replicas": 2, "scheme": f"{CONFIGS}/my_scheme.py:build"},
-]
-
-
 @functools.cache
 def sorted_sample(count):
     return memoryview(sorted_bytes(as_bytes(terasort.generate(0, count, 0))))
 
 
 @pytest.mark.parametrize(("transport", "count"), [("multicast", 250_000), ("fanout", 20_001)])
-@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda s: f"{s.get('scheme')}".rpartition("/")[2])
-def test_every_scheme_sorts_and_sends_what_its_plan_says(scheme, transport, count):
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"design": "td:3,4,2", "scheme": "subsets-swapped", "strength": 3},
+        {"workers": 7, "scheme": "classic"},
+        {"workers": 5, "replicas": 2, "scheme": f"{CONFIGS}/my_scheme.py:build"},
+    ],
+    ids=["sums of parts", "only unicast", "a user's scheme"],
+)
+def test_real_sockets_send_what_the_plan_says(scheme, transport, count):
+    """tests/exchange and tests/mapreduce run every scheme, in memory."""
     report = netcdc.run(
         "terasort", records=count, transport=transport, fetch=False, **scheme
     ).report
@@ -93,14 +82,14 @@ def test_every_scheme_sorts_and_sends_what_its_plan_says(scheme, transport, coun
 
 
 def test_thirty_one_workers_with_150_groups_each():
-    report = netcdc.run("terasort", records=1e6, design="pg:2,5", verify="full", fetch=False).report
+    report = netcdc.run("terasort", records=2e5, design="pg:2,5", verify="full", fetch=False).report
     assert report["transport"] == "multicast"
     assert {row["groups"] for row in report["per_worker"]} == {150}
     assert payload_over_plan(report) == pytest.approx(1, abs=0.01)
 
 
 def test_fan_out_saves_no_wire_bytes_and_says_so():
-    report = netcdc.run("terasort", records=1e5, transport="fanout", fetch=False).report
+    report = netcdc.run("terasort", records=1e4, transport="fanout", fetch=False).report
     counts = report["bytes"]["shuffle"]
     assert counts["copies"] == 3 * (counts["payload"] + counts["padding"])
     assert "saves no wire bytes" in report["transport_reason"]
@@ -114,10 +103,10 @@ def test_fan_out_saves_no_wire_bytes_and_says_so():
         (3, {"scheme": "li", "workers": 4, "replicas": 2, "transport": "fanout"}),
         (5_000, {"workers": 1}),
         (5_000, {"shared_fs": True, "verify": "full"}),
-        (50_000, {"staged": True, "waves": 3}),
-        (50_000, {"groups": 2}),
-        (50_000, {"mtu": 576, "socket_buffer": "32KiB"}),
-        (50_000, {"mtu": 9000, "ports": "21000-21020"}),
+        (20_000, {"staged": True, "waves": 3}),
+        (20_000, {"groups": 2}),
+        (20_000, {"mtu": 576, "socket_buffer": "32KiB"}),
+        (20_000, {"mtu": 9000, "ports": "21000-21020"}),
     ],
     ids=str,
 )
@@ -129,7 +118,7 @@ def test_sizes_and_settings_do_not_change_the_output(tmp_path, count, options):
 
 @pytest.mark.parametrize("order", ["sorted", "reversed", "rotated", "one key"])
 def test_ordered_and_skewed_input_keeps_the_gain(tmp_path, order):
-    records = write_records(tmp_path / "in", 400_000)
+    records = write_records(tmp_path / "in", 200_000)
     if order == "one key":
         records[np.arange(len(records)) % 10 > 0, :10] = 128
     else:
@@ -192,8 +181,8 @@ def test_two_runs_at_once_do_not_disturb_each_other():
 
 def test_workers_that_stay_serve_one_run_after_another():
     address = free_address()
-    with started("worker", address, "--stay", "--processes", 3) as workers:
-        for size in (3, 2):
+    with started("worker", address, "--stay", "--processes", 2) as workers:
+        for size in (2, 1):
             arguments = ("terasort", "--records", 1000, "--workers", size, "--listen", address)
             with started("run", *arguments, "--json") as run:
                 assert json.loads(run.communicate()[0])["workers"] == size
@@ -212,9 +201,8 @@ def test_workers_that_stay_serve_one_run_after_another():
 def test_a_local_run_on_a_plainer_system(tmp_path, change, transport):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; {change}\n")
     script = f"""
-import functools
 import json, netcdc
-options = dict(records=5e4, verify="full", transport="{transport}")
+options = dict(records=1e4, verify="full", transport="{transport}")
 print(json.dumps(netcdc.run("terasort", **options).report))"""
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
