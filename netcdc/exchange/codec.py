@@ -41,13 +41,12 @@ class Assembly:
                 return
             data = np.concatenate([parts[index] for index in range(part.parts)])
             del self._parts[iv]
-        if len(data):
-            if digest([data]) != expected:
-                raise CheckError(
-                    f"The value of function {part.function} on file {part.file}, from "
-                    f"{senders()}, does not match its holders' digest."
-                )
-            self.buffers[iv] = self._hold(data) if self._hold else data
+        if digest([data]) != expected:
+            raise CheckError(
+                f"The value of function {part.function} on file {part.file}, from "
+                f"{senders()}, does not match its holders' digest."
+            )
+        self.buffers[iv] = self._hold(data) if self._hold else data
 
 
 class Codec:
@@ -106,8 +105,9 @@ class Codec:
 
         sums = [self._sums.pop(index) for index in system.inputs]
         for part, data in zip(system.outputs, coding.solve(system, sums, self._known), strict=True):
-            _, expected = self._unknown[part.function, part.file]
-            self._assembly.add(part, data[: self._length(part)], expected, senders)
+            length, expected = self._unknown[part.function, part.file]
+            if length:  # No patch brings the rest of an empty IV, so none of it may be waiting.
+                self._assembly.add(part, data[: self._length(part)], expected, senders)
 
     def missing(self) -> list[Part]:
         systems = zip(self._route.systems, self._needs, strict=True)

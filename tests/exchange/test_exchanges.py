@@ -12,6 +12,7 @@ import netcdc
 from in_memory import cluster_of, each_scheme
 from netcdc import coding
 from netcdc.cluster import transfers as transfers_module
+from netcdc.control.exchanges import Drop
 from netcdc.errors import CheckError, WorkerLost
 from netcdc.exchange import manifest
 from netcdc.exchange.repair import Orphaned, survivor_plan
@@ -30,11 +31,11 @@ plan_of = functools.cache(netcdc.build_plan)
 class Wave:
     """Random IVs on their holders, with lengths drawn from `lengths`."""
 
-    def __init__(self, world, plan, lengths, number=0):
+    def __init__(self, world, plan, lengths, number=0, seed=0):
         self.world, self.plan = world, plan
         self.buffers = BufferSet(0, Kind.VALUES, number)
         self.manifest = manifest.blank(len(plan.functions), len(plan.files))
-        self.values, chance = {}, random.Random(number)
+        self.values, chance = {}, random.Random(number + seed)
         for iv in np.ndindex(self.manifest.shape):
             self.values[iv] = chance.randbytes(chance.choice(lengths))
             value = np.frombuffer(self.values[iv], np.uint8)
@@ -204,6 +205,18 @@ async def test_the_sender_of_a_patch_is_lost_too(scheme, seed):
         await world.drive(wave.shuffle())
         assert len(world.pool.lost) == 2
         assert not wave.lacking()
+
+
+async def test_an_empty_value_that_a_loss_left_in_parts_does_not_disturb_the_next_round():
+    plan = plan_of(**IN_THIRDS)
+    async with cluster_of(plan.workers) as world:
+        world.kill(0)
+        for seed in range(2):
+            wave = Wave(world, plan, [0, 9], seed=seed)
+            await world.drive(wave.shuffle())
+            assert not wave.lacking()
+            world.pool.tell_workers(Drop(0, [Kind.VALUES]))
+            await world.settle()
 
 
 async def test_values_whose_holders_are_all_lost_are_orphaned():
