@@ -5,9 +5,11 @@ as a login's banner, can be told from it. Every subprocess keeps the same rules:
 
 - It reports an error as a `Failed` message, which `receive` raises at the other end.
 - What its own code prints goes to standard error.
-- It ends when its input closes, which also happens when its parent is killed.
+- It ends when its input closes, which also happens when its parent is killed. Only a standing lab
+  is meant to stay.
 """
 
+import io
 import os
 import select
 import signal
@@ -21,7 +23,7 @@ from typing import IO, Self, TypeVar
 import msgspec
 
 from netcdc import errors
-from netcdc.errors import NetcdcError
+from netcdc.errors import NetcdcError, RunError
 
 
 class Message(msgspec.Struct, array_like=True, frozen=True):
@@ -43,13 +45,31 @@ def _prefix(kind: type[Message]) -> bytes:
 
 def parse(line: bytes, *kinds: type[M]) -> M | None:
     """The message on this line, if it is of one of the `kinds`. A `Failed` one is raised."""
-    if line.startswith(prefix := _prefix(Failed)):
-        failed = msgspec.json.decode(line.removeprefix(prefix), type=Failed)
+    if failed := _decode(line, Failed):
         raise errors.rebuild(failed.kind, failed.text)
-    for kind in kinds:
-        if line.startswith(prefix := _prefix(kind)):
-            return msgspec.json.decode(line.removeprefix(prefix), type=kind)
-    return None
+    return next(filter(None, (_decode(line, kind) for kind in kinds)), None)
+
+
+def _decode(line: bytes, kind: type[M]) -> M | None:
+    if not line.startswith(prefix := _prefix(kind)):
+        return None
+    try:
+        return msgspec.json.decode(line.removeprefix(prefix), type=kind)
+    except msgspec.ValidationError as error:
+        raise RunError(f"Cannot read a subprocess's {kind.__name__} message: {error}.") from None
+    except msgspec.DecodeError:  # Cut short, or printed by someone else.
+        return None
+
+
+def send(child: Popen[bytes], message: Message) -> None:
+    """For a child that answers nothing. If it has ended, whoever watches it says so."""
+    assert child.stdin
+    Pipe(io.BytesIO(), child.stdin).send(message)
+
+
+def from_parent(kind: type[M]) -> M | None:
+    """For a subprocess that answers nothing. None if the parent has gone."""
+    return Pipe(sys.stdin.buffer, io.BytesIO()).receive(kind)
 
 
 class Pipe:
@@ -64,11 +84,13 @@ class Pipe:
         assert child.stdin and child.stdout
         return cls(child.stdout, child.stdin)
 
-    def send(self, message: Message) -> None:
-        """If the other end has gone, `receive` will say so."""
+    def send(self, message: Message) -> bool:
+        """Returns False if the other end has gone, as `receive` will say too."""
         with self._sending, suppress(BrokenPipeError, ValueError):
             self._outgoing.write(message.line())
             self._outgoing.flush()
+            return True
+        return False
 
     def fail(self, error: NetcdcError) -> None:
         self.send(Failed(type(error).__name__, errors.as_utf8(str(error))))
@@ -79,6 +101,15 @@ class Pipe:
             if (message := parse(line, *kinds)) is not None:
                 return message
         return None
+
+    def expect(self, kind: type[M], failure: NetcdcError) -> M:
+        """The very next line, which must be of this kind.
+
+        Unlike `receive`, it does not wait for ever for a program that speaks another protocol.
+        """
+        if (message := parse(self._incoming.readline(), kind)) is None:
+            raise failure
+        return message
 
 
 @contextmanager

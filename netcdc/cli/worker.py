@@ -46,7 +46,7 @@ def command(
         where = address(coordinator)
     except ValueError as error:
         raise InputError(f"Bad coordinator {coordinator!r}: {error}.") from None
-    token = sys.stdin.readline().strip() if managed else token_from_environment()
+    token = _token_from_launcher() if managed else token_from_environment()
     if stay:
         from netcdc.worker import staying
 
@@ -56,6 +56,14 @@ def command(
         from netcdc.worker import process
 
         process.main(process.Orders(where, token, index, managed, supervised), processes)
+
+
+def _token_from_launcher() -> str:
+    from netcdc import pipes
+    from netcdc.launch.spec import Token
+
+    token = pipes.from_parent(Token)
+    return token.secret if token else ""
 
 
 def _one_run(coordinator: str, index: int | None, offset: int) -> list[str]:

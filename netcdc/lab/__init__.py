@@ -2,6 +2,7 @@
 
 `network` describes one, `wiring` turns that into commands, and `switch` is the process that runs
 them and keeps the lab alive. `netns` and `docker` differ only in where the hosts come from.
+`messages` is what a lab's processes say, and `standing` keeps a lab up between commands.
 """
 
 from collections.abc import Sequence

@@ -13,12 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from netcdc import __version__
 from netcdc.errors import InputError, NetworkError
 from netcdc.lab import tools
-from netcdc.lab.lab import SWITCH, Lab, Place, keep_running, read_line, stop, wire
+from netcdc.lab.lab import SWITCH, Lab, Place, keep_running, stop, wire
+from netcdc.lab.messages import Pid, Up
 from netcdc.lab.network import Network
+from netcdc.pipes import Pipe
 
 _PYTHON = ("python3", "-P")
+_HOST_SCRIPT = 'echo "netcdc-pid [$$]"; read _'  # It says `Pid`, and ends at `Stop`.
 _ENGINE_SECONDS = 30  # Docker Desktop may have to wake its machine.
 _NEEDED_BY_IMAGE = ("/bin", "/etc", "/lib", "/sbin", "/usr/bin", "/usr/local/lib", "/opt/netcdc")
 
@@ -96,7 +100,10 @@ def open_docker_lab(
     mounts = list(map(_mount, folders))
     image = prepare_image(image)
     name = f"netcdc-{secrets.token_hex(4)}"
-    failure = f"A container of the lab did not start from {image}. Docker's reason is above."
+    failure = NetworkError(
+        f"A container of the lab did not start from {image}. See Docker's reason above; "
+        f"if there is none, the image has another netcdc than {__version__}."
+    )
 
     def container(place: Place, flags: Sequence[str], program: str, *arguments: str) -> list[str]:
         return [
@@ -113,11 +120,12 @@ def open_docker_lab(
         switch = stack.enter_context(
             keep_running(container(SWITCH, as_switch, *_PYTHON, "-m", "netcdc.lab.switch"))
         )
-        read_line(switch, failure)
+        Pipe.to_child(switch).expect(Up, failure)
         hosts = [
-            stack.enter_context(keep_running(container(h, as_host, "sh", "-c", "echo $$; read _")))
+            stack.enter_context(keep_running(container(h, as_host, "sh", "-c", _HOST_SCRIPT)))
             for h in network.hosts
         ]
         stack.callback(stop, switch)  # First, so that the hosts all end at once.
-        namespaces = [f"/proc/{read_line(host, failure)}/ns/net" for host in hosts]
+        pids = [Pipe.to_child(host).expect(Pid, failure).pid for host in hosts]
+        namespaces = [f"/proc/{pid}/ns/net" for pid in pids]
         yield DockerLab(network, wire(switch, network, namespaces), name, folders)

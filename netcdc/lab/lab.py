@@ -6,16 +6,18 @@ import os
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any, Final, Literal
 
 from netcdc.errors import InputError, NetworkError
 from netcdc.lab.counts import Counts
+from netcdc.lab.messages import Captured, Stop, Up, Wire, Wired
 from netcdc.lab.network import Network
 from netcdc.lab.wiring import partition_script
+from netcdc.pipes import Pipe
 
 SWITCH: Final = "switch"
 Place = int | Literal["switch"]
@@ -91,20 +93,32 @@ class Lab(ABC):
         except OSError as error:
             raise InputError(f"Cannot write the capture {path}: {error.strerror}.") from None
         with capture:
-            assert capture.stderr
-            if (said := capture.stderr.readline()) != b"ready\n":
-                raise NetworkError(f"The capture did not start: {said.decode().strip()}.")
+            assert capture.stdin and capture.stderr
+            pipe = Pipe(capture.stderr, capture.stdin)  # Its standard output is the file.
+            try:
+                pipe.expect(Up, NetworkError("its process ended"))
+            except NetworkError as error:
+                raise NetworkError(f"The capture did not start: {error}.") from None
             try:
                 yield
             finally:
-                trouble = capture.communicate(b"\n")[1].decode().strip()
+                pipe.send(Stop())
+                trouble = _trouble_of_capture(pipe)
         if trouble:  # What was captured, and the run itself, are still good.
             logging.getLogger(__name__).warning("The capture %s is not whole: %s.", path, trouble)
 
 
+def _trouble_of_capture(pipe: Pipe) -> str | None:
+    try:
+        missed = pipe.expect(Captured, NetworkError("it ended early")).missed
+    except NetworkError as error:
+        return str(error)
+    return f"it lacks {missed} frames that came too fast. Lower --rate" if missed else None
+
+
 @contextmanager
 def keep_running(argv: Sequence[str]) -> Iterator[Popen[bytes]]:
-    """A part of a lab, which must end at a line of input or at its end.
+    """A part of a lab, which must end at `Stop` or at the end of its input.
 
     It has a session of its own, so that it outlives a signal to our process group and cleans up.
     """
@@ -118,28 +132,15 @@ def keep_running(argv: Sequence[str]) -> Iterator[Popen[bytes]]:
 def stop(process: Popen[bytes]) -> None:
     if process.returncode is None:
         try:
-            process.communicate(b"\n", timeout=60)
+            process.communicate(Stop().line(), timeout=60)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
 
 
-def read_line(process: Popen[bytes], failure: str) -> Any:
-    """The next line of JSON from a part of a lab. One that ends says why on standard error."""
-    assert process.stdout
-    if not (line := process.stdout.readline()):
-        raise NetworkError(failure)
-    return json.loads(line)
-
-
 def wire(switch: Popen[bytes], network: Network, namespaces: Sequence[str] = ()) -> list[str]:
-    """Have a started switch wire the hosts in `namespaces`, or new ones. Returns the hosts'."""
-    assert switch.stdin
-    request = {"network": asdict(network), "namespaces": namespaces}
-    with suppress(BrokenPipeError):
-        switch.stdin.write(json.dumps(request).encode() + b"\n")
-        switch.stdin.flush()
-    answer = read_line(switch, "The lab's switch ended while it was wiring the network.")
-    if "error" in answer:
-        raise NetworkError(answer["error"])
-    return list(answer["namespaces"])
+    """Have a switch that is up wire the hosts in `namespaces`, or new ones. Returns the hosts'."""
+    pipe = Pipe.to_child(switch)
+    pipe.send(Wire(network, list(namespaces)))
+    failure = NetworkError("The lab's switch ended while it was wiring the network.")
+    return pipe.expect(Wired, failure).namespaces

@@ -9,8 +9,10 @@ from typing import Any
 
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
-from netcdc.lab.lab import Lab, Place, keep_running, read_line, wire
+from netcdc.lab.lab import Lab, Place, keep_running, wire
+from netcdc.lab.messages import Up
 from netcdc.lab.network import Network
+from netcdc.pipes import Pipe
 
 _PYTHON = (sys.executable, "-P")  # -P: files in the current folder must not replace modules.
 _NO_USER_NAMESPACES = (
@@ -47,5 +49,6 @@ def open_netns_lab(network: Network) -> Iterator[NetnsLab]:
     is_user = os.geteuid() != 0
     become_root = [tools.find("unshare"), "--user", "--map-root-user"] if is_user else []
     with keep_running([*become_root, *_PYTHON, "-m", "netcdc.lab.switch"]) as switch:
-        read_line(switch, _NO_USER_NAMESPACES if is_user else "The lab's switch did not start.")
+        failure = _NO_USER_NAMESPACES if is_user else "The lab's switch did not start."
+        Pipe.to_child(switch).expect(Up, NetworkError(failure))
         yield NetnsLab(network, wire(switch, network), switch.pid, is_user)

@@ -1,9 +1,8 @@
 """What a lab's network is like: its hosts, their links and where the rate applies."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
-from typing import Any, Self
+from typing import Self
 
 from netcdc.config import Config
 from netcdc.errors import InputError
@@ -64,12 +63,6 @@ class Network:
         if config.queue and not any(link.rate for link in (medium, *links)):
             raise InputError("Nothing queues on a link with no limit. Give --rate with --queue.")
         return cls(topology, medium, links)
-
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
-        links = tuple(Link(**link) for link in fields["links"])
-        return cls(fields["topology"], Link(**fields["medium"]), links)
 
     @property
     def workers(self) -> int:

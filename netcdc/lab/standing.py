@@ -12,45 +12,53 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import IO, Any
 
-from netcdc import errors
+import msgspec
+
+from netcdc import pipes
 from netcdc.errors import InputError, NetcdcError, NetworkError
 from netcdc.lab import open_lab
 from netcdc.lab.docker import DockerLab, prepare_image
 from netcdc.lab.lab import Lab
+from netcdc.lab.messages import Up
 from netcdc.lab.netns import NetnsLab
 from netcdc.lab.network import Network
 
 _KINDS: dict[str, type[Lab]] = {"netns": NetnsLab, "docker": DockerLab}
 
 
+class Open(pipes.Message, frozen=True):
+    name: str
+    kind: str
+    network: Network
+    paths: list[bytes]
+    image: str | None
+
+
 def up(name: str, kind: str, network: Network, paths: Sequence[str], image: str | None) -> Lab:
-    request = {
-        "name": name,
-        "kind": kind,
-        "network": asdict(network),
-        "paths": [os.path.abspath(path) for path in paths],
-        "image": prepare_image(image) if kind == "docker" else None,
-    }
-    argv = [sys.executable, "-P", "-m", "netcdc.lab.standing", json.dumps(request)]
+    _path(name)  # It refuses a bad name.
+    image = prepare_image(image) if kind == "docker" else None
+    argv = [sys.executable, "-P", "-m", "netcdc.lab.standing"]
     # It keeps none of our own streams, so a pipeline that we are in can end.
     holder = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd="/", start_new_session=True)
-    assert holder.stdout
-    answer = json.loads(holder.stdout.readline() or '["NetworkError", "The lab did not start."]')
-    if answer:
+    pipe = pipes.Pipe.to_child(holder)
+    pipe.send(Open(name, kind, network, [os.fsencode(os.path.abspath(p)) for p in paths], image))
+    try:
+        pipe.expect(Up, NetworkError("The lab did not start."))
+    except NetcdcError:
         sys.stderr.write(holder.communicate()[1].decode(errors="replace"))
-        raise errors.rebuild(*answer)
+        raise
     return attach(name)
 
 
 def attach(name: str) -> Lab:
     with _open_held(name) as (_, state):
-        network = Network.from_dict(state["lab"].pop("network"))
+        network = msgspec.convert(state["lab"].pop("network"), Network)
         return _KINDS[state["kind"]](network, **state["lab"])
 
 
@@ -91,7 +99,8 @@ def _open_held(name: str) -> Iterator[tuple[IO[str], dict[str, Any]]]:
     raise InputError(f"No lab named {name!r} is up. Start one with: netcdc lab up")
 
 
-def _hold(name: str, kind: str, network: dict[str, Any], paths: list[str], image: str) -> None:
+def _hold(parent: pipes.Pipe, request: Open) -> None:
+    name, kind = request.name, request.kind
     path = _path(name)
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -106,20 +115,22 @@ def _hold(name: str, kind: str, network: dict[str, Any], paths: list[str], image
             )
         try:
             file.truncate(0)
-            shared = list(map(Path, paths))
-            with open_lab(kind, Network.from_dict(network), paths=shared, image=image) as lab:
+            shared = [Path(os.fsdecode(each)) for each in request.paths]
+            with open_lab(kind, request.network, paths=shared, image=request.image) as lab:
                 json.dump({"pid": os.getpid(), "kind": kind, "lab": asdict(lab)}, file)
                 file.flush()
-                print("null", flush=True)
-                signal.pause()
+                if parent.send(Up()):  # Or else `lab up` was interrupted.
+                    signal.pause()
         finally:
             path.unlink(missing_ok=True)
 
 
-if __name__ == "__main__":
+def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with suppress(BrokenPipeError):
-        try:
-            _hold(**json.loads(sys.argv[1]))
-        except NetcdcError as error:
-            print(json.dumps([type(error).__name__, str(error)]), flush=True)
+    with pipes.to_parent() as parent:
+        if request := parent.receive(Open):
+            _hold(parent, request)
+
+
+if __name__ == "__main__":
+    main()

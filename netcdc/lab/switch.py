@@ -1,12 +1,8 @@
 """The process that is a lab's switch: it wires the network, and the lab lives as long as it does.
 
-It reads one request from standard input and answers with one line. It ends the lab when that input
-has more to read, which is also what happens when the lab's owner is killed.
+It answers `Wire` with `Wired`. It ends the lab at `Stop`, or when the lab's owner is killed.
 """
 
-import io
-import json
-import os
 import signal
 import sys
 import time
@@ -15,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from netcdc import pipes
 from netcdc.errors import NetworkError
 from netcdc.lab import tools
+from netcdc.lab.messages import Stop, Up, Wire, Wired
 from netcdc.lab.namespaces import enter_new, kill_all_in
 from netcdc.lab.network import Network
 from netcdc.lab.relay import Relay
@@ -60,31 +58,23 @@ def _wire(network: Network, namespaces: Sequence[str]) -> Relay:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with suppress(BrokenPipeError):
-        _answer({})
-        # Unbuffered, so that the line which ends the lab stays there for select to see.
-        if line := io.FileIO(sys.stdin.fileno(), closefd=False).readline().strip():
-            request = json.loads(line)
-            _serve(Network.from_dict(request["network"]), request["namespaces"])
+    with pipes.to_parent() as owner:
+        owner.send(Up())
+        if isinstance(request := owner.receive(Wire, Stop), Wire):
+            _serve(owner, request.network, request.namespaces)
 
 
-def _serve(network: Network, namespaces: list[str]) -> None:
+def _serve(owner: pipes.Pipe, network: Network, namespaces: list[str]) -> None:
     made: list[str] = []
     try:
         if not namespaces:  # Containers bring their own.
             made = [enter_new() for _ in range(len(network.hosts) + 1)]
             namespaces = made[:-1]  # We stay in the last one.
         relay = _wire(network, namespaces)
-        _answer({"namespaces": namespaces})
+        owner.send(Wired(namespaces))
         relay.run_until_readable(sys.stdin)
-    except NetworkError as error:
-        _answer({"error": str(error)})
     finally:
         kill_all_in(made)
-
-
-def _answer(message: object) -> None:
-    os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """What ssh and Dask start on a host: it finds the coordinator and becomes that host's workers.
 
-It prints a READY line with its greeting and a new key, and reads its orders sealed to that key.
+It says `Ready` with its versions and a new key, and reads a `Start` that is encrypted to that key.
 Every wait is bounded, because under Dask its input stays open after the launcher has been killed.
 """
 
-import json
 import os
 import select
 import socket
@@ -16,16 +15,41 @@ from functools import partial
 
 import msgspec
 
+from netcdc import pipes
 from netcdc.control.joining import Hello
-from netcdc.errors import NetcdcError, NetworkError
-from netcdc.launch.envelope import Recipient
+from netcdc.errors import NetworkError
+from netcdc.launch.token_encryption import Recipient
 from netcdc.transport import tcp
 from netcdc.transport.identity import tls_context
 
 # Without -P, a file in the current folder could stand in for a library.
 ARGUMENTS = ("-P", "-u", "-m", "netcdc.launch.agent")
-READY, FAILED = "netcdc-ready ", "netcdc-failed "
-_ORDERS_SECONDS, _DIAL_SECONDS, _HANDSHAKE_SECONDS = 8.0, 3.0, 5.0
+_START_SECONDS, _DIAL_SECONDS, _HANDSHAKE_SECONDS = 8.0, 3.0, 5.0
+
+
+class Versions(msgspec.Struct, array_like=True):
+    netcdc: str
+    python: str
+    machine: str
+
+
+class Ready(pipes.Message, frozen=True):
+    """Every version of netcdc begins with this line, so that a mismatch can be named."""
+
+    versions: Versions
+    public_key: str
+
+
+class Start(msgspec.Struct):
+    token: str
+    hosts: list[str]  # The coordinator's addresses.
+    port: int
+    processes: int
+    folder: bytes
+
+
+class Encrypted(pipes.Message, frozen=True):
+    start: bytes
 
 
 def find_coordinator(hosts: list[str], port: int, token: str) -> str:
@@ -58,24 +82,22 @@ def _obstacle(context: ssl.SSLContext, port: int, host: str) -> str:
 
 
 def main() -> None:
-    recipient = Recipient()
-    # On a line of its own, whatever the shell's start-up files left unfinished.
-    hello = msgspec.to_builtins(Hello.of_this_process())
-    print(f"\n{READY}{json.dumps([hello, recipient.public_key])}")
-    from netcdc.worker import process  # Slow, so it is done while the orders travel.
+    print()  # Ends whatever line the shell's start-up files left unfinished.
+    with pipes.to_parent() as launcher:
+        recipient, hello = Recipient(), Hello.of_this_process()
+        versions = Versions(hello.netcdc, hello.python, hello.machine)
+        launcher.send(Ready(versions, recipient.public_key))
+        from netcdc.worker import process  # Slow, so it is done while the answer travels.
 
-    if not select.select([sys.stdin], [], [], _ORDERS_SECONDS)[0]:
-        sys.exit(f"{FAILED}No orders came within {_ORDERS_SECONDS:g} s. Try again.")
-    if not (sealed := sys.stdin.readline()):
-        return
-    token, hosts, port, processes, folder = json.loads(recipient.open(sealed))
-    try:
-        coordinator = find_coordinator(hosts, port, token), port
-    except NetcdcError as error:
-        sys.exit(f"{FAILED}{error}")
+        if not select.select([sys.stdin], [], [], _START_SECONDS)[0]:
+            raise NetworkError(f"The launcher was silent for {_START_SECONDS:g} s. Try again.")
+        if not (encrypted := launcher.receive(Encrypted)):
+            return
+        start = msgspec.json.decode(recipient.decrypt(encrypted.start), type=Start)
+        coordinator = find_coordinator(start.hosts, start.port, start.token), start.port
     with suppress(OSError):  # As under mpirun, a host without this folder stays where it is.
-        os.chdir(folder)
-    process.main(process.Orders(coordinator, token, managed=True), processes)
+        os.chdir(start.folder)
+    process.main(process.Orders(coordinator, start.token, managed=True), start.processes)
 
 
 if __name__ == "__main__":

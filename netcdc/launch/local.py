@@ -9,9 +9,9 @@ from functools import partial
 from subprocess import PIPE, Popen
 from typing import NoReturn
 
-from netcdc import tasks
+from netcdc import pipes, tasks
 from netcdc.errors import NetworkError
-from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Watch
+from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Token, Watch
 from netcdc.transport.sockets import Address
 
 STANDARD_ERROR = 2  # Where a job's prints go. sys.stderr may have no descriptor, as in a notebook.
@@ -25,7 +25,7 @@ async def launch(spec: LaunchSpec) -> AsyncIterator[Watch]:
     async with child_processes() as children:
         workers = start_python(arguments, WORKER_ENVIRONMENT, stdout=STANDARD_ERROR)
         children.append(workers)
-        send(workers, f"{spec.token}\n".encode())
+        pipes.send(workers, Token(spec.token))
         yield partial(watch_start, children)
 
 
@@ -48,13 +48,6 @@ def worker_arguments(coordinator: Address, index: int, processes: int = 1) -> li
 def import_path() -> dict[str, str]:
     """For workers on this machine, so that they find the modules that a job imports."""
     return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-
-
-def send(child: Popen[bytes], data: bytes) -> None:
-    assert child.stdin
-    with suppress(BrokenPipeError):  # It has ended, and whoever watches it says so.
-        child.stdin.write(data)
-        child.stdin.flush()
 
 
 async def watch_start(children: Sequence[Popen[bytes]]) -> NoReturn:

@@ -14,15 +14,19 @@ from netcdc.config import Config
 from netcdc.errors import InputError, NetworkError
 from netcdc.launch import agent
 from netcdc.launch.hostfile import Host, read_hosts, spread
-from netcdc.launch.outpost import INSTALL, Outpost, attending
+from netcdc.launch.remote_agent import INSTALL, RemoteAgent, running_agents
 from netcdc.launch.spec import WORKER_ENVIRONMENT, LaunchSpec, Watch
 from netcdc.transport import timeouts
 
 _OPTIONS = (
-    "BatchMode=yes", "ConnectTimeout=7",
+    "BatchMode=yes",
+    "ConnectTimeout=7",
     # Settings meant for a person's logins.
-    "RequestTTY=no", "RemoteCommand=none", "ForwardX11=no", "ClearAllForwardings=yes",
-)  # fmt: skip
+    "RequestTTY=no",
+    "RemoteCommand=none",
+    "ForwardX11=no",
+    "ClearAllForwardings=yes",
+)
 _ALIVE_SECONDS, _ALIVE_MARGIN = 15, 3  # Between the signs of life that ssh asks for; spare ones.
 _LOGINS_AT_ONCE = 8  # By default, a jump host's sshd starts to refuse at 10 (MaxStartups).
 _LOGIN_SHARE = 0.9  # Of --join-timeout, so that a stalled login is named before that is up.
@@ -49,8 +53,8 @@ def launch(spec: LaunchSpec) -> AbstractAsyncContextManager[Watch]:
         raise NetworkError("--hosts needs the program ssh. Install OpenSSH's client.")
     logins = asyncio.Semaphore(_LOGINS_AT_ONCE)
     shares = zip(hosts, spread(spec.workers, slots), strict=True)
-    outposts = [_Login(host, share, logins, spec.config) for host, share in shares if share]
-    return attending(outposts, spec)
+    agents = [_SshAgent(host, share, logins, spec.config) for host, share in shares if share]
+    return running_agents(agents, spec)
 
 
 def _command(host: Host, lost_after: float) -> list[str]:
@@ -71,7 +75,7 @@ def _command(host: Host, lost_after: float) -> list[str]:
     return ["ssh", *(f"-o{option}" for option in options), *port, "--", host.name, remote]
 
 
-class _Login(Outpost):
+class _SshAgent(RemoteAgent):
     def __init__(
         self, host: Host, processes: int, logins: asyncio.Semaphore, config: Config
     ) -> None:
@@ -81,16 +85,20 @@ class _Login(Outpost):
         self._ssh: Process | None = None
         self._closed = self._logged_in = False
 
-    async def lines(self) -> AsyncIterator[str]:
+    async def lines(self) -> AsyncIterator[bytes]:
         async with self._logins:
             if self._closed:
                 return
             # A session of its own keeps Ctrl-C away, and a jump host's ssh from asking questions:
             # it does not inherit BatchMode.
             self._ssh = await asyncio.create_subprocess_exec(
-                *self._command, stdin=PIPE, stdout=PIPE, stderr=STDOUT,
-                env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"}, start_new_session=True,
-            )  # fmt: skip
+                *self._command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=STDOUT,
+                env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
+                start_new_session=True,
+            )
             printed = await self._log_in()
         for line in printed:
             yield line
@@ -98,12 +106,14 @@ class _Login(Outpost):
         while line := await self._read():
             yield line
 
-    async def _log_in(self) -> list[str]:
+    async def _log_in(self) -> list[bytes]:
         """What is printed until the login is through, or has failed."""
         printed = []
         try:
             async with asyncio.timeout(self._login_seconds):
-                while (line := await self._read()) and not line.rstrip().endswith(_LOGGED_IN):
+                while line := await self._read():
+                    if line.rstrip().endswith(_LOGGED_IN.encode()):
+                        break
                     printed.append(line)
         except TimeoutError:
             raise NetworkError(
@@ -113,7 +123,7 @@ class _Login(Outpost):
             ) from None
         return printed
 
-    async def _read(self) -> str:
+    async def _read(self) -> bytes:
         assert self._ssh and self._ssh.stdout
         try:
             line = await self._ssh.stdout.readuntil()
@@ -121,12 +131,12 @@ class _Login(Outpost):
             line = end.partial
         except asyncio.LimitOverrunError as long:
             line = await self._ssh.stdout.read(long.consumed)
-        return line.decode(errors="replace")
+        return line
 
-    async def say(self, line: str) -> None:
+    async def write(self, line: bytes) -> None:
         assert self._ssh and self._ssh.stdin
         if not self._ssh.stdin.is_closing():
-            self._ssh.stdin.write(line.encode())
+            self._ssh.stdin.write(line)
 
     async def remedy(self, printed: str) -> str:
         if self._ssh and await self._ssh.wait() != _SSH_FAILED:

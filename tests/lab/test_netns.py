@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from subprocess import PIPE
 
+import msgspec
 import pytest
 
 import netcdc
@@ -55,13 +56,14 @@ def test_nothing_outlives_a_killed_owner():
 
 def test_an_ordinary_user_gets_the_same_lab():
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    check = "import sys; assert sys.version_info >= (3, 11)"
+    check = f"import sys; assert sys.version_info[:2] == {sys.version_info[:2]}"
     pythons = [p for p in (sys.executable, "/usr/bin/python3") if succeeds(*nobody, p, "-c", check)]
     if not pythons:
         pytest.skip("cannot run Python as another user")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        shutil.copytree(Path(netcdc.__file__).parent, Path(folder, "netcdc"))
+        for package in (netcdc, msgspec):
+            shutil.copytree(Path(package.__file__).parent, Path(folder, package.__name__))
         environment = {"PATH": "/usr/bin:/bin", "PYTHONPATH": folder}
         kill_an_owner([*nobody, pythons[-1]], env=environment, cwd=folder)
 

@@ -1,10 +1,8 @@
-from dataclasses import asdict
-
 import pytest
 
 from lab.driving import network
 from netcdc.errors import InputError
-from netcdc.lab import Link, Network, open_lab
+from netcdc.lab import Link, open_lab
 from netcdc.lab.wiring import Wiring
 
 
@@ -21,7 +19,6 @@ def test_a_hosts_own_settings_replace_only_those_named():
     links = {1: {"rate": "10mbit", "loss": 0}, "Coordinator": {"delay": "5ms"}}
     described = network(2, topology="switched", rate="1G", loss="1%", links=links)
     assert described.links == (Link(10**9, 0.01), Link(10**7), Link(10**9, 0.01, 0.005))
-    assert Network.from_dict(asdict(described)) == described
 
 
 @pytest.mark.parametrize(

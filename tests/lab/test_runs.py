@@ -13,7 +13,7 @@ from manual import example, shell
 SLOW_TO_LOAD = """
 import os, pathlib, sys, time
 
-if sys.argv[0].endswith("hosted.py"):
+if sys.argv[0].endswith("coordinator_main.py"):
     time.sleep(0.5)
     devices = pathlib.Path("/proc/self/net/dev").read_text()
     pathlib.Path(__file__).with_name("heard").write_text(devices.split("eth0:")[1].split()[0])

@@ -12,9 +12,10 @@ import pytest
 import netcdc
 from harness import JOINED, NETCDC, wait_for
 from launch.cluster import MARK, agents, stuck_runs
+from launch.exercise import exercise
 from manual import example, shell
 from netcdc.doctor import examine
-from netcdc.launch import conduct, dask, keeper
+from netcdc.launch import dask, dask_helper, start
 
 distributed = pytest.importorskip("distributed")
 
@@ -60,7 +61,7 @@ def scheduler(folder):
 
 def test_a_run_spreads_over_the_cluster_and_its_token_stays_secret(scheduler, folder, monkeypatch):
     token, parents, listings = "5ec2e7" * 8, {}, []
-    monkeypatch.setattr(conduct, "new_token", lambda: token)
+    monkeypatch.setattr(start, "new_token", lambda: token)
 
     def look(step):
         if found := agents(folder):
@@ -89,12 +90,12 @@ def test_doctor_checks_the_cluster(scheduler):
 
 
 def test_nothing_remains_after_signals_to_launchers(scheduler, folder, tmp_path):
-    def start(*arguments):
+    def launch(*arguments):
         return Popen([*NETCDC, *arguments, "--dask", scheduler])
 
-    with stuck_runs(tmp_path, start) as send_signals:
+    with stuck_runs(tmp_path, launch) as send_signals:
         before = set(agents(folder))
-        with start("run", "terasort", "--records", "9") as early:
+        with launch("run", "terasort", "--records", "9") as early:
             wait_for(lambda: set(agents(folder)) - before)
             early.kill()  # Before its workers have joined.
         send_signals()
@@ -119,8 +120,8 @@ def test_a_scheduler_does_not_take_a_run_for_idleness(scheduler):
 
 
 def test_a_dask_worker_without_this_netcdc(scheduler, monkeypatch):
-    monkeypatch.setitem(sys.modules, "netcdc.absent", keeper)
-    monkeypatch.setattr(keeper.start, "__module__", "netcdc.absent")
+    monkeypatch.setitem(sys.modules, "netcdc.absent", dask_helper)
+    monkeypatch.setattr(dask_helper.start, "__module__", "netcdc.absent")
     with pytest.raises(netcdc.NetworkError, match=r"worker tcp://.*No module .*\n  Install netcdc"):
         netcdc.run("terasort", records=9, dask=scheduler)
 
@@ -145,3 +146,8 @@ def test_without_the_library(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(netcdc.InputError, match=r"Install netcdc\[dask\]"):
         netcdc.run("terasort", records=9, dask="127.0.0.1:8786")
+
+
+def test_a_cluster_outlasts_jobs_that_fail(scheduler, folder, tmp_path):
+    exercise(tmp_path, dask=scheduler)
+    assert not agents(folder)

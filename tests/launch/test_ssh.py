@@ -1,5 +1,8 @@
 """--hosts against a real sshd on each host of a lab."""
 
+import json
+import os
+import shlex
 import signal
 import sys
 from collections import Counter
@@ -10,6 +13,7 @@ import pytest
 import netcdc
 from harness import wait_for
 from lab.driving import needs_netns
+from launch import exercise
 from launch.cluster import HOSTS, agents, finish, report_of, ssh_cluster, stuck_runs
 from manual import example
 
@@ -40,7 +44,7 @@ def test_the_manuals_run_on_files_that_the_hosts_hold(cluster, tmp_path):
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/a.txt").write_text("to be or\n")
     (tmp_path / "logs/b.txt").write_text("not to be\n")
-    cluster.shell(example("deploy.md", "Where the data is", {"/data": tmp_path}))
+    cluster.shell(example("input.md", "Files on the workers", {"/data": tmp_path}))
     parts = tmp_path.glob("counts/worker-*/part-*")
     lines = {line for part in parts for line in part.read_text().splitlines()}
     assert lines == {"to\t2", "be\t2", "or\t1", "not\t1"}
@@ -89,12 +93,15 @@ def test_more_hosts_than_a_jump_host_lets_log_in_at_once(cluster):
         ("b python=/no/python", "/no/python: not found", "python=PATH"),
         ("b python=~/bare", "No module named 'netcdc'", "Install netcdc"),
         ("b python=~/older", "has netcdc 0.0.1", "same version"),
+        ("b python=~/released", "has netcdc 0.2.0", "same version"),
     ],
 )
 def test_a_bad_host_is_named_with_its_own_words_and_a_remedy(cluster, line, said, remedy):
     script(cluster.folder / "bare", f'exec {sys.executable} -I -S "$@"')
     older = "import netcdc; netcdc.__version__ = '0.0.1'; import netcdc.launch.agent as a; a.main()"
     script(cluster.folder / "older", f'exec {sys.executable} -uc "{older}"')
+    ready = 'netcdc-ready [["0.2.0", "3.11.7", "b", 7, null, "5e", {}], "00"]'
+    script(cluster.folder / "released", f"echo '{ready}'; exec cat")
     done = cluster.run(line, *SORT, "--workers", 1)
     assert done.returncode == 1
     for words in (f"workers on {line.split()[0]}: ", said, remedy):
@@ -115,3 +122,35 @@ def test_nothing_remains_after_signals_to_launchers(cluster, tmp_path):
         assert all(p.environ()["PYTHONHASHSEED"] == "0" for p in workers)
         send_signals()
         wait_for(lambda: not agents(cluster.folder), seconds=15)
+
+
+def test_a_cluster_outlasts_jobs_that_fail(cluster, tmp_path):
+    (tmp_path / "hosts").write_text("a\nb\nbehind\n")
+    script = [sys.executable, exercise.__file__, tmp_path, json.dumps({"hosts": "hosts"})]
+    cluster.shell(shlex.join(map(str, script)))
+    assert not agents(cluster.folder)
+
+
+def test_a_kept_dataset_is_found_by_hosts_that_come_in_another_order(cluster, tmp_path):
+    """Each worker has a disk of its own, which its Python mounts as `data`."""
+    (tmp_path / "in.txt").write_text("".join(f"word{n % 50}\n" for n in range(5000)))
+    for disk in "123":
+        (tmp_path / f"disk{disk}").mkdir()
+        mount = f'mount --bind {tmp_path}/disk{disk} {tmp_path}/data && exec "$0" "$@"'
+        command = f"exec unshare --mount sh -c '{mount}' {sys.executable}"
+        script(tmp_path / f"python{disk}", f'{command} "$@"')
+    (tmp_path / "data").mkdir()
+
+    def count(disks, *options):
+        hosts = "".join(
+            f"{h} python={tmp_path}/python{d}\n" for h, d in zip("abc", disks, strict=True)
+        )
+        job = "run", "wordcount", "--dataset", tmp_path / "data", "--json"
+        report = report_of(cluster.run(hosts, *job, *options))
+        return report, [disks[int(row["address"][-1]) - 1] for row in report["per_worker"]]
+
+    first, seats = count("123", "--input", tmp_path / "in.txt", "--replicas", 2)
+    second, seats_again = count("231")
+    assert not os.listdir(tmp_path / "data")
+    assert seats_again == seats and second["parts"] == first["parts"]
+    assert second["bytes"]["placement"] == second["dataset"]["restored_slices"] == 0

@@ -11,6 +11,7 @@ import pytest
 import netcdc
 from harness import JOINED, TOKEN, WITH_TOKEN, free_address, marked, started, wait_for
 from launch.cluster import STUCK_JOB
+from launch.exercise import exercise
 
 
 @pytest.fixture
@@ -91,3 +92,9 @@ def test_a_signal_to_the_worker_ends_even_a_busy_child(address, tmp_path, number
         worker.send_signal(number)
         assert worker.wait(30) == (1 if number == signal.SIGTERM else -number)
         assert run.wait(30) == 1
+
+
+def test_after_a_cluster_that_outlasted_jobs_that_fail(address, tmp_path):
+    with staying(address, "--processes", 3):
+        pids = exercise(tmp_path, listen=address)
+        assert not set(pids) & set(sort(address, 3))

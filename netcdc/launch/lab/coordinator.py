@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen
 
+from netcdc import pipes
 from netcdc.config import Config
 from netcdc.errors import InputError
 from netcdc.lab import SWITCH, Counts, Lab, Network, open_lab
@@ -19,7 +20,7 @@ from netcdc.lab.netns import NetnsLab
 from netcdc.launch import local, remote
 from netcdc.launch.lab.audit import add_kernel_counts
 from netcdc.launch.lab.paths import shared_folders, with_absolute_paths
-from netcdc.launch.spec import WORKER_ENVIRONMENT
+from netcdc.launch.spec import WORKER_ENVIRONMENT, Forked, Token
 from netcdc.launch.start_cost import OnStart, StartCost
 from netcdc.mapreduce.request import Coordinates, Outcome, Request
 from netcdc.progress import ShowProgress
@@ -77,9 +78,10 @@ async def coordinator_on(
 
         child = spawn(len(hosts), remote.ARGUMENTS)
         if forks:
-            homes = [lab.namespaces[host] for host in hosts]
-            main = ["-m", "netcdc.launch.lab.workers_main", *map(str, address), *homes]
+            namespaces = [lab.namespaces[host] for host in hosts]
+            main = ["-m", "netcdc.launch.lab.workers_main", *map(str, address), *namespaces]
             workers = [spawn(SWITCH, main)]
+            receive = pipes.Pipe.to_child(workers[0]).receive
         else:
             workers = [
                 spawn(host, local.worker_arguments(address, host), local.STANDARD_ERROR)
@@ -89,9 +91,9 @@ async def coordinator_on(
         async def start_workers() -> None:
             # Only now, since a worker that has the token soon gives up on a silent coordinator.
             for process in workers:
-                local.send(process, f"{token}\n".encode())
-            if pids := workers[0].stdout:
-                started([int(pid) for pid in (await in_background(pids.readline)).split()])
+                pipes.send(process, Token(token))
+            if forks and (forked := await in_background(partial(receive, Forked))):
+                started(forked.pids)
             await local.watch_start(workers)
 
         there = replace(with_absolute_paths(config), listen=address)

@@ -1,4 +1,4 @@
-"""Text encrypted to one process's key, for a channel that others may read."""
+"""Encrypts the token to one process's key, for a channel that others may read."""
 
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -11,10 +11,10 @@ class Recipient:
         self._key = X25519PrivateKey.generate()
         self.public_key = self._key.public_key().public_bytes_raw().hex()
 
-    def open(self, sealed: str) -> str:
-        return _SUITE.decrypt(bytes.fromhex(sealed), self._key).decode()
+    def decrypt(self, encrypted: bytes) -> bytes:
+        return _SUITE.decrypt(encrypted, self._key)
 
 
-def seal(text: str, public_key: str) -> str:
+def encrypt(data: bytes, public_key: str) -> bytes:
     key = X25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
-    return _SUITE.encrypt(text.encode(), key).hex()
+    return _SUITE.encrypt(data, key)
