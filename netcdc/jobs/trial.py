@@ -8,6 +8,7 @@ fault, and report it with its name.
 import os
 import select
 import signal
+import stat
 import sys
 import time
 import warnings
@@ -55,6 +56,7 @@ def _report(estimates: Callable[[], Iterable[Any]], descriptor: int) -> NoReturn
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_REAL, 2 * SECONDS)
+        _let_go_of_sockets()
         with open(os.devnull, "w") as sys.stdout, open(descriptor, "wb") as pipe:
             sys.stderr = sys.stdout  # What the job prints, its workers will print.
             for estimate in estimates():
@@ -62,3 +64,12 @@ def _report(estimates: Callable[[], Iterable[Any]], descriptor: int) -> NoReturn
                 pipe.flush()
     finally:
         os._exit(0)
+
+
+def _let_go_of_sockets() -> None:
+    """A trial can outlive a run that is interrupted, and must not keep its port from the next."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # The listing's own descriptor has been closed.
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                os.dup2(nowhere, descriptor)  # Not closed, since an object still has its number.
