@@ -15,14 +15,14 @@ import netcdc
 JOB = """
 import pathlib, time
 
-def mapper(line, trouble: str = "", begun: str = ""):
+def mapper(line):
+    yield line, 1
+
+def reducer(key, values, trouble: str = "", begun: str = ""):
     assert trouble != "fail", "asked to fail"
     if trouble == "hang":
         pathlib.Path(begun).touch()
         time.sleep(100)
-    yield line, 1
-
-def reducer(key, values):
     yield key, sum(values)
 """
 
