@@ -1,5 +1,6 @@
 """The one place that calls a job's code, for workers and for the reference runner alike."""
 
+import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,9 +30,12 @@ def running(what: str, listing: Listing) -> Iterator[None]:
     """Turns whatever the job's code raises into one JobError."""
     try:
         yield
-    except NetcdcError:
+    except (NetcdcError, GeneratorExit):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        is_main = threading.current_thread() is threading.main_thread()
+        if isinstance(error, KeyboardInterrupt) and is_main:  # Ctrl-C reaches no other thread.
+            raise
         raise JobError(f"The job's {what} failed:\n{describe(error, listing)}") from None
 
 
