@@ -15,13 +15,13 @@ import numpy as np
 from netcdc.api import requests
 from netcdc.api.results import Dataset, Handle, Result
 from netcdc.api.running import Fetching, requesting
-from netcdc.api.session import Session
+from netcdc.api.session import Session, contained
 from netcdc.errors import InputError
 from netcdc.jobs.formats import Array, Format, Lines
 from netcdc.jobs.job import Job
 from netcdc.launch.start import open_coordinator
 from netcdc.mapreduce.request import Coordinates
-from netcdc.progress import ShowProgress, ignore
+from netcdc.progress import ShowProgress
 from netcdc.report import write_report
 
 T = TypeVar("T")
@@ -134,11 +134,16 @@ class Cluster:
         if isinstance(input, Dataset):
             raise InputError("The dataset is placed already. Place its input with the new options.")
         requests.refuse_job_options(options)
+        if isinstance(reads, type) and issubclass(reads, Format):
+            raise InputError(f"A format needs its brackets, as in reads={reads.__name__}(...).")
         reads = reads or (Array() if isinstance(input, np.ndarray) else Lines())
         job = Job("place", reads, iter) if isinstance(reads, Format) else reads  # type: ignore[arg-type]
         make = partial(requests.prepare, job, cluster=self._config)
         async with requesting(make, options | {"input": input}, self._session) as request:
-            report, held = await coordinator.place(request, progress or ignore)
+            requests.refuse_moved_paths(request.config, self._session.started_in)
+            if not request.choice:
+                requests.refuse_placing_options(options)
+            report, held = await coordinator.place(request, contained(progress))
         dataset = Dataset(report, report["bytes"]["input"], self._handle(held))
         if request.config.report:
             write_report(report, request.config.report)
@@ -154,8 +159,9 @@ class Cluster:
     ) -> Result:
         make = partial(requests.prepare, job, cluster=self._config)
         async with requesting(make, options, self._session) as request:
+            requests.refuse_moved_paths(request.config, self._session.started_in)
             with Fetching(replace(request, holds_output=True), fetch) as fetching:
-                report, held = await coordinator.run(fetching.request, progress or ignore)
+                report, held = await coordinator.run(fetching.request, contained(progress))
                 return fetching.result(report, self._handle(held))
 
     def _handle(self, held: int | None) -> Handle:

@@ -79,6 +79,26 @@ def refuse_job_options(options: Mapping[str, Any]) -> None:
         raise InputError(f"{stray[0]} is no option of a placement. Give it to `run`.")
 
 
+def refuse_placing_options(options: Mapping[str, Any]) -> None:
+    if stray := [name for name in name_options(options) if name in (*SCHEME_OPTIONS, "waves")]:
+        raise InputError(
+            f"{stray[0]} cannot change a kept dataset. Give it to `run`, or place the input again."
+        )
+
+
+def refuse_moved_paths(config: Config, started_in: str | None) -> None:
+    """Workers stay in the folder where they started, so a relative path would name other files."""
+    have_own_folder = config.dask or (config.listen and not config.hosts)
+    if have_own_folder or os.getcwd() == started_in:
+        return
+    for path in filter(None, (*config.local_input, config.local_output, config.dataset)):
+        if not os.path.isabs(os.path.expanduser(path)):
+            raise InputError(
+                f"{path} is a path on the workers, which started in {started_in}, "
+                "and the current folder has changed since. Give an absolute path."
+            )
+
+
 def _reads_dataset(config: Config, input: object) -> bool:
     """Whether the input is placed already. Options that would then mean nothing are refused."""
     if input is not None and names_input(config):

@@ -56,6 +56,11 @@ async def requesting(
 ) -> AsyncIterator[Request]:
     """The request that `make` prepares, as `prepare` does, whatever kind of object its input is."""
     input = options.get("input")
+    if isinstance(input, list | tuple) and any(isinstance(each, inputs.OBJECTS) for each in input):
+        raise InputError(
+            "input takes one array, result or dataset, not a list of them. "
+            "Join the arrays, or list the files in the results' .parts."
+        )
     if not isinstance(input, inputs.OBJECTS):
         yield await tasks.in_background(partial(make, options))
         return

@@ -1,6 +1,7 @@
 """A coordinator on a thread of its own, so that it hears its workers between the user's calls."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
@@ -10,10 +11,26 @@ from typing import Any, TypeVar
 from netcdc import tasks
 from netcdc.errors import InputError, RunError
 from netcdc.mapreduce.request import Coordinates
-from netcdc.progress import ignore
+from netcdc.progress import Progress, ShowProgress, ignore
 
 T = TypeVar("T")
 Work = Callable[[Coordinates], Awaitable[T]]
+
+
+class _Exit(Exception):
+    """Carries its cause to the caller. SystemExit and its like would stop the session's loop."""
+
+
+def contained(progress: ShowProgress | None) -> ShowProgress:
+    """The user's function, made safe to call on a session's thread."""
+
+    def show(step: Progress) -> None:
+        try:
+            (progress or ignore)(step)
+        except (SystemExit, KeyboardInterrupt) as error:
+            raise _Exit from error
+
+    return show
 
 
 class Session:
@@ -24,6 +41,7 @@ class Session:
     """
 
     def __init__(self, opening: Callable[[], AbstractAsyncContextManager[Coordinates]]) -> None:
+        self.started_in: str | None = None  # The current folder as the workers were started.
         self._opening = opening
         self._thread = threading.Thread(target=lambda: tasks.run(self._serve()), daemon=True)
         self._lock = threading.RLock()  # For starting and closing.
@@ -93,6 +111,7 @@ class Session:
                     "The cluster is closed. Open a new one, and place its input again."
                 )
             if self._thread.ident is None:
+                self.started_in = os.getcwd()
                 self._thread.start()
             self._soon(start)
         return outcome, lambda: self._soon(lambda: started[0].cancel())
@@ -103,6 +122,8 @@ class Session:
                 if not self._opened.done():
                     await asyncio.shield(asyncio.wrap_future(self._opened))
                 outcome.set_result(await work(self._opened.result()))
+        except _Exit as carrier:
+            outcome.set_exception(carrier.__cause__)
         except Exception as error:
             outcome.set_exception(error)
 
