@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
-from functools import partial
 
 from netcdc import tasks
 from netcdc.cluster.running import RunningCluster
@@ -64,7 +63,8 @@ class Coordinator:
         """`kept` are the kinds of buffer that the workers hold afterwards."""
         baseline = Baseline.of(self._cluster)
         progress(Progress("opening the input"))
-        with closing(await tasks.in_background(partial(Prepared, request, self._held))) as prepared:
+        with closing(Prepared(request, self._held)) as prepared:
+            await prepared.open_input()
             cluster = await self._started(progress)
             failure = cluster.pool.begin_operation()
             try:

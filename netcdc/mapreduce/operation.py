@@ -43,23 +43,34 @@ Held = HeldDataset | HeldOutput
 
 
 class Prepared:
-    """A request whose input and output folder have been checked, which takes no workers."""
+    """A request's locked output folder, and after `open_input` its input. It takes no workers."""
 
     def __init__(self, request: Request, held: Mapping[int, Held]) -> None:
-        self.request, self.own = request, OwnOutput.of(request.config)
+        config = request.config
+        self.request, self.own = request, OwnOutput.of(config)
         self.held = None if request.held is None else held[request.held]
-        check_options(request.job, request.config.param, request.config.rounds)
-        with ExitStack() as stack:
-            self.folder = None
-            if output := request.config.output:
-                folder = OutputFolder(
-                    output, request.config.overwrite, self.own.run, request.durable
-                )
-                self.folder = stack.enter_context(closing(folder))
-            self.input = self._find_input()  # None for a kept dataset, which the workers find.
-            if self.input:
-                stack.callback(self.input.close)
-            self.close = stack.pop_all().close
+        check_options(request.job, config.param, config.rounds)
+        self.input: Input | None = None  # Stays None for a kept dataset, which the workers find.
+        self.folder = None
+        self._cleanup = ExitStack()
+        if config.output:
+            self.folder = OutputFolder(
+                config.output, config.overwrite, self.own.run, request.durable
+            )
+            self._cleanup.callback(self.folder.close)
+
+    async def open_input(self) -> None:
+        """This reads all of it, so a cancelled call stops the thread too."""
+        thread = tasks.Background()
+        try:
+            self.input = await thread.call(self._find_input)
+        finally:
+            thread.interrupt()
+        if self.input:
+            self._cleanup.callback(self.input.close)
+
+    def close(self) -> None:
+        self._cleanup.close()
 
     def _find_input(self) -> Input | None:
         config, job = self.request.config, self.request.job

@@ -28,7 +28,8 @@ class WorkerOperation:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._thread = thread = tasks.Background()
-        thread.call(_yield_to_sockets)
+        # An operation that ends at once interrupts this call, which is nothing to log.
+        thread.call(_yield_to_sockets).add_done_callback(lambda done: done.exception())
         self._reader, self._writer = Reader(node, thread), Writer(node, thread)
         self._datasets = DatasetService(node, thread)
         services = self._reader, self._writer, self._datasets, JobService(node, thread)
