@@ -58,10 +58,18 @@ def means(notes, centres):
     return np.divide(totals[:, 1:], counts, out=centres.copy(), where=counts > 0)
 
 
+def read_k(text, rows):
+    if not (text.isdecimal() and 0 < int(text) <= rows):
+        raise netcdc.InputError(
+            f"Bad --param k={text}: give from 1 centre to one for each of the {rows} rows."
+        )
+    return int(text)
+
+
 def rounds(sample, setting):
-    k = int(setting.params.get("k", DEFAULT_K))
-    if not 0 < k <= sample.height or sample.rows.dtype.kind == "c":
-        raise netcdc.InputError(f"k must be from 1 to {sample.height}, and the array must be real.")
+    k = read_k(str(setting.params.get("k", DEFAULT_K)), sample.height)
+    if sample.rows.dtype.kind == "c":
+        raise netcdc.InputError("The array is complex. Give its two parts columns of their own.")
     notes = yield netcdc.Round(pick_rows, add, k, "start")
     centres = means(notes, np.zeros((k, sample.rows.shape[1])))
     for step in range(1, (setting.rounds or DEFAULT_STEPS) + 1):

@@ -88,6 +88,7 @@ def describe(
         beginnings=opened.beginnings() if opened.reads == Lines() else None,
         size=opened.size,
         input_files=opened.files,
+        seed=attempt.config.seed,
         scheme=attempt.choice.scheme,
         design=attempt.choice.design,
         reason=attempt.choice.reason,

@@ -129,7 +129,7 @@ def write_up(
             for worker in range(plan.workers)
         ],
         "settings": dict(request.config.given),
-        "seed": request.config.seed,
+        "seed": findings.dataset.description.seed if findings.dataset else request.config.seed,
         "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "versions": {
             "netcdc": __version__,

@@ -8,6 +8,7 @@ The underscore keeps these from being read as input. `_ID` is named `_ID.new` un
 all its slices on disk. One folder without that ending therefore proves that the dataset was whole.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -179,9 +180,11 @@ class Seat:
         try:
             yield
         except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            remedy = "Make room there" if is_full else "Make it a folder that can be written to"
             raise RunError(
                 f"Cannot write the dataset in {self._home}: {error.strerror}. "
-                "Make room there, or choose another folder with --dataset."
+                f"{remedy}, or choose another folder with --dataset."
             ) from None
 
 

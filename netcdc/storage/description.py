@@ -26,6 +26,7 @@ class Description(msgspec.Struct, frozen=True):
     beginnings: list[str] | None  # Of its files, if it is a few files of plain lines.
     size: int  # Of its records.
     input_files: list[InputFilesRow]
+    seed: int  # Of its records, if they were generated.
     scheme: str
     design: str | None
     reason: str

@@ -8,7 +8,7 @@ from functools import partial
 
 from netcdc.buffers import Bytes, digest
 from netcdc.control.exchanges import Drop
-from netcdc.control.inputs import KeepSlices, LoadSlices, OpenSeat
+from netcdc.control.inputs import KeepSlices, ListHoldings, LoadSlices, OpenSeat
 from netcdc.control.jobs import Slice
 from netcdc.errors import CheckError, InputError, WorkerLost
 from netcdc.exchange import manifest
@@ -160,6 +160,7 @@ class OpenDataset(OpenInput):
 
         for part in needers:
             if not attempt.pool.alive(sound(part)):
+                await self._refuse_if_gone()
                 raise InputError(
                     f"Every copy of slice {target.major} of file {part.file} of the dataset in "
                     f"{self._dataset.folder} is damaged or missing; it belongs on "
@@ -171,6 +172,15 @@ class OpenDataset(OpenInput):
             log.warning("Restoring damaged or missing slices of the dataset on %s.", names)
         attempt.ledger.restored_slices += sum(map(len, needers.values()))
         await attempt.transfers.send_uncoded(needers, target, described, sound, PLACEMENT)
+
+    async def _refuse_if_gone(self) -> None:
+        folder, id = str(self._dataset.folder), self._dataset.description.id
+        found = await self._attempt.pool.ask_workers(ListHoldings(folder))
+        if not any(holding.dataset == id for each in found.values() for holding in each):
+            raise InputError(
+                f"The dataset in {folder} has been replaced or deleted since it was opened. "
+                "Open what is there now, or place the input again."
+            )
 
     async def _fetch(self, source: BufferSet, placed: PlacedSlice) -> Bytes:
         attempt, (_, file, length, expected) = self._attempt, placed
