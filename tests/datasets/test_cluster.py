@@ -387,3 +387,88 @@ def test_one_kind_of_output_never_lies_beside_the_other(cluster, books, tmp_path
     with pytest.raises(netcdc.InputError, match="holds the parts of"):
         cluster.run("wordcount", input=books, overwrite=True, **{order[1]: tmp_path})
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, asyncio.CancelledError])
+def test_no_kind_of_exception_in_a_job_ends_a_worker(book, kind):
+    def mapper(line):
+        raise kind
+
+    with netcdc.Cluster(workers=2) as cluster:
+        with pytest.raises(netcdc.JobError, match=kind.__name__):
+            cluster.run({"mapper": mapper, "reducer": lambda key, values: []}, input=book)
+        assert cluster.run("wordcount", input=book).report["lost_workers"] == []
+
+
+def test_a_progress_function_may_exit(book):
+    def progress(step):
+        if step.phase == "connecting workers":
+            raise SystemExit(7)
+
+    with netcdc.Cluster(workers=2) as cluster:
+        with pytest.raises(SystemExit, match="7"):
+            cluster.run("wordcount", input=book, progress=progress)
+        assert counts(cluster.run("wordcount", input=book)) == COUNTS
+
+
+def test_ctrl_c_as_input_is_opened_stops_that_and_unlocks_the_output(
+    cluster, books, book, tmp_path, monkeypatch
+):
+    stopped = threading.Event()
+
+    def read_slowly(*_):
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            for _ in range(2000):
+                stopped.wait(0.01)
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr("netcdc.mapreduce.operation.find_input", read_slowly)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            cluster.run("wordcount", input=book, output=tmp_path / "out")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert counts(cluster.run("wordcount", input=books, output=tmp_path / "out")) == COUNTS
+    assert stopped.wait(10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"local_input": "book.txt"}, {"dataset": "kept"}, {"records": 5, "local_output": "out"}],
+)
+def test_a_relative_path_on_the_workers_after_a_change_of_folder(
+    cluster, tmp_path, monkeypatch, options
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(netcdc.InputError, match="Give an absolute path"):
+        cluster.run("wordcount", **options)
+
+
+def test_a_job_reports_the_seed_of_its_dataset(cluster):
+    generated = cluster.place(records=10, seed=4, reads="terasort")
+    assert cluster.run("terasort", input=generated).report["seed"] == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"input": [np.eye(2), np.eye(2)]}, "not a list"),
+        ({"input": "x", "reads": netcdc.Lines}, r"reads=Lines\(\.\.\.\)"),
+        ({"dataset": "/kept", "waves": 5}, "waves cannot change a kept dataset"),
+        ({"dataset": "/kept", "scheme": "classic"}, "scheme cannot change a kept dataset"),
+    ],
+)
+def test_what_cannot_be_placed(cluster, options, message):
+    with pytest.raises(netcdc.InputError, match=message):
+        cluster.place(**options)
+
+
+@pytest.mark.parametrize(
+    ("points", "k", "message"), [(np.eye(3), "many", "Bad --param k"), (np.eye(3)[:0], 1, "0 rows")]
+)
+def test_k_means_refuses_a_bad_k(cluster, points, k, message):
+    with pytest.raises(netcdc.InputError, match=message):
+        cluster.run(CONFIGS / "kmeans.py", input=points, param={"k": k})

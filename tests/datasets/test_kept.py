@@ -207,3 +207,16 @@ def test_a_full_disk_leaves_the_old_dataset(tmp_path):
         json.loads((tmp_path / f"{name}.json").read_text()) for name in ("first", "last")
     )
     assert first["parts"] == last["parts"]
+
+
+def test_a_dataset_that_was_replaced_since_it_was_opened(cluster, kept):
+    old = cluster.place(dataset=kept)
+    cluster.place(kept.parent / "new.txt", dataset=kept, overwrite=True)
+    with pytest.raises(netcdc.InputError, match="has been replaced or deleted"):
+        cluster.run("wordcount", input=old)
+    assert counts(cluster.run("wordcount", dataset=kept)) == Counter(NEW.split())
+
+
+def test_only_a_full_disk_is_told_to_make_room(cluster, kept):
+    with pytest.raises(netcdc.RunError, match=r"Not a directory\. Make it a folder"):
+        cluster.place(kept.parent / "new.txt", dataset=kept.parent / "old.txt")
