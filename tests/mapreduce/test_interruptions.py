@@ -61,9 +61,9 @@ class Jobs:
             self.held = (await self.world.drive(operate(request, ignore))).held
         await self.world.settle()
 
-    async def sort(self):
+    async def sort(self, progress=ignore):
         request = self.request(output=self.folder / "out", overwrite=True)
-        report = (await self.world.coordinator.run(request, ignore)).report
+        report = (await self.world.coordinator.run(request, progress)).report
         assert read_output(self.folder / "out") == bytes(sorted(DATA))
         return report
 
@@ -121,6 +121,20 @@ async def test_a_second_worker_is_lost_while_the_first_loss_is_made_up_for(tmp_p
     assert restarts == MOMENTS
 
 
+async def test_a_job_that_starts_again_first_frees_the_workers_buffers(tmp_path):
+    stored = []
+
+    def progress(step):
+        if (step.phase, step.done) == ("placing input", 0):
+            stored.append(sum(len(world.node(worker).store) for worker in world.pool.alive()))
+        elif step.phase == "reduce":
+            world.kill(0)
+
+    async with cluster_of(WORKERS) as world:
+        assert (await world.drive(Jobs(world, tmp_path, MOVING).sort(progress)))["restarted"]
+    assert stored == [0, 0]
+
+
 async def test_a_dataset_that_loses_every_copy_of_a_file_is_named(tmp_path):
     async with cluster_of(WORKERS) as world:
         jobs = Jobs(world, tmp_path, CODED)
@@ -162,6 +176,7 @@ async def test_a_placement_that_is_cancelled_keeps_nothing(tmp_path):
                 await world.drive(placing)
                 break
             await jobs.assert_nothing_is_left()
+            assert not world.meshes  # Its messages may be astray.
         assert moment > 50
         assert world.stored() == 2 * WORKERS
 
