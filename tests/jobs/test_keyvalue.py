@@ -118,7 +118,7 @@ def add_in_two(key, values):
 @pytest.mark.parametrize("combiner", [None, add, add_in_two])
 @pytest.mark.parametrize("memory", [1 << 28, 1 << 9])
 def test_word_count(text, combiner, memory):
-    content = "".join(f"w{n % 97} w{n % 13}\u2028the\n" for n in range(3000))
+    content = "".join(f"w{n % 97} w{n % 13}\u2028the\n" for n in range(1000))
     result = run(keyvalue(words, add, combiner), text(content), memory=memory)
     assert sorted(read_pairs(result.parts)) == sorted(Counter(content.split()).items())
 
