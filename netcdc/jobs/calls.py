@@ -41,14 +41,24 @@ def running(what: str, listing: Listing) -> Iterator[None]:
 
 def describe(error: BaseException, listing: Listing) -> str:
     """The error and its notes, under a traceback with none of netcdc's own frames."""
+    if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
+        # Python makes this of a StopIteration that leaves a generator, without its traceback.
+        return "\n".join([describe(error.__cause__, listing), *getattr(error, "__notes__", ())])
     frames = [
         shipping.locate(frame.f_code, number, listing)
         for frame, number in traceback.walk_tb(error.__traceback__)
         if not Path(frame.f_code.co_filename).is_relative_to(shipping.PACKAGE)
+        and not frame.f_code.co_filename.startswith("<frozen importlib")
     ]
     stack = traceback.StackSummary.from_list(frames[-_MAX_FRAMES:])
     heading = ["Traceback (most recent call last):\n"] if frames else []
-    return "".join(heading + stack.format() + traceback.format_exception_only(error)).rstrip()
+    lines = heading + stack.format() + traceback.format_exception_only(error)
+    if isinstance(error, ModuleNotFoundError) and frames and frames[-1].name == "import_module":
+        lines.append(
+            "A module of your own is sent to the workers only for an import statement. "
+            f"Write `import {error.name}`, or call import_module outside any function."
+        )
+    return "".join(lines).rstrip()
 
 
 def _flat(buffer: Buffer) -> Bytes:

@@ -31,7 +31,7 @@ from netcdc.jobs.unpickling import Import, Imports
 from netcdc.usercode.libraries import PACKAGE, finds_own, is_own
 from netcdc.usercode.script import Script
 
-__all__ = ["PACKAGE", "dumps", "locate", "prepare"]
+__all__ = ["PACKAGE", "classes_of", "dumps", "locate", "prepare"]
 
 _CACHED_FUNCTION = type(cache(len))
 # These guard or serve one process, so each worker gets a new one.
@@ -65,6 +65,11 @@ def dumps(value: object) -> bytes:
 def prepare(value: object) -> Listing:
     """The source lines of the code that `value` takes along. Raises whatever `dumps` would."""
     return _pickled(value).listing
+
+
+def classes_of(value: object) -> list[type]:
+    """The user's classes that `value` takes along. Raises whatever `dumps` would."""
+    return _pickled(value).classes
 
 
 def locate(code: CodeType, number: int, listing: Listing) -> FrameSummary:
@@ -188,6 +193,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(self.file)
         self.listing: dict[tuple[str, bytes, int], tuple[str, str]] = {}
         self.wanted: list[tuple[FunctionType, Import]] = []  # Imports with no outcome yet.
+        self.classes: list[type] = []  # Those that go by value.
         self._outcomes = outcomes
         self._modules: dict[int, _EmptyModule] = {}
 
@@ -263,6 +269,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         else:
             with _by_value(module):
                 parts = super().reducer_override(value)
+        if parts is not NotImplemented and isinstance(value, type):
+            self.classes.append(value)
         if parts is NotImplemented or not isinstance(value, EnumType):
             return parts
         make, arguments, state, _, _, fill = parts

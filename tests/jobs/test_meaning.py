@@ -2,6 +2,7 @@
 
 import copy
 import heapq
+import importlib
 import json
 import os
 import pickle
@@ -412,3 +413,91 @@ def test_sampling_leaves_no_state_in_the_job(tmp_path):
 
     result = netcdc.run(keyvalue(mapper, each), input=tmp_path / "in", workers=2, scheme="classic")
     assert len(dict(result.pairs())) == 50
+
+
+def unit(metres):
+    class Length(float):
+        def in_metres(self):
+            return self * metres
+
+    return Length
+
+
+def test_classes_of_one_name_stay_apart(pairs_of):
+    short, long = unit(1), unit(1000)
+    job = chain(
+        Stage(lambda line: [(0, short(2))], each),
+        Stage(
+            lambda key, value: [(0, value), (0, long(3))],
+            lambda key, values: [(0, sum(value.in_metres() for value in values))],
+        ),
+    )
+    assert pairs_of(job) == [(0, 3002)]
+
+
+def test_a_cluster_forgets_the_classes_of_earlier_jobs(tmp_path):
+    def job(metres, wanted):
+        kind = unit(metres)
+        return keyvalue(
+            lambda line: [(key, kind(1)) for key in range(8) if wanted in ("all", line)],
+            lambda key, values: [(key, values[0].in_metres())],
+        )
+
+    (tmp_path / "in.txt").write_text(lines(60))
+    everywhere, rare = job(1, "all"), job(1000, "5")
+    with netcdc.Cluster(workers=3) as cluster:
+        for each_job, metres in [(everywhere, 1), (rare, 1000), (everywhere, 1)]:
+            result = cluster.run(each_job, input=tmp_path / "in.txt")
+            assert dict(result.pairs()) == dict.fromkeys(range(8), metres)
+
+
+def gathering(gather):
+    def note(key, values, context):
+        context.note(int(key) ** 2 / 10)
+        yield 0, 0
+
+    return chain(
+        Stage(lambda line: [(line, 1)], note, gather=gather),
+        Stage(lambda *pair: [pair], lambda key, values, context: [(0, context.shared)]),
+    )
+
+
+@pytest.mark.parametrize("gather", [len, statistics.mean, statistics.median])
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_gather_that_depends_on_the_grouping_is_refused(pairs_of, gather, size):
+    with pytest.raises(JobError, match="applied to its own results"):
+        pairs_of(gathering(gather), lines(50), size=size)
+
+
+@pytest.mark.parametrize("gather", [np.sum, np.max, np.linalg.norm, lambda notes: sum(notes)])
+def test_a_gather_may_round_differently(pairs_of, gather):
+    [(_, gathered)] = pairs_of(gathering(gather), lines(50))
+    assert gathered == pytest.approx(gather([n**2 / 10 for n in range(50)]))
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        keyvalue(lambda line: (("US", "DE"), (2.5, 1)), each),
+        keyvalue(lambda line: [(("US", "DE"), 1)], lambda key, values: (key, (2.5, 1))),
+    ],
+)
+def test_one_returned_pair_is_not_taken_for_two(pairs_of, job):
+    with pytest.raises(JobError, match="one pair or two"):
+        pairs_of(job)
+
+
+def yield_the_first_of_nothing(line):
+    yield next(iter([])), 1
+
+
+@pytest.mark.parametrize("mapper", [yield_the_first_of_nothing, lambda line: [next(iter([]))]])
+def test_stop_iteration_is_shown_with_its_line_and_record(pairs_of, mapper):
+    with pytest.raises(JobError, match=r"(?s)next\(iter.*\nStopIteration\nRecord: 'x'$"):
+        pairs_of(keyvalue(mapper, each))
+
+
+def test_a_helper_imported_by_name_gets_the_remedy(pairs_of):
+    with pytest.raises(JobError, match="`import helper`") as caught:
+        pairs_of(keyvalue(lambda line: importlib.import_module("helper"), each))
+    assert "<frozen" not in str(caught.value)

@@ -5,7 +5,7 @@ among the classes that it has already, so a tag can make it import or run nothin
 """
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -42,6 +42,30 @@ def plain_value(value: Any) -> Any:
     return _PLAIN[base](value) if base else None
 
 
+class OwnClasses:
+    """The job's own classes by tag. They go with every round, and replace those of earlier jobs."""
+
+    def __init__(self, by_tag: dict[int, type]) -> None:
+        self._by_tag = by_tag
+        _classes.update(by_tag)
+        _tags.update({kind: number for number, kind in by_tag.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OwnClasses, (self._by_tag,)
+
+
+def tag_apart(kinds: Iterable[type]) -> OwnClasses:
+    """Gives each class a tag of its own, even where two have one name."""
+    by_tag: dict[int, type] = {}
+    for kind in kinds:
+        if base_of(kind) or issubclass(kind, Enum):
+            number = _tag_by_name(kind)
+            while number in by_tag:
+                number += 1
+            by_tag[number] = kind
+    return OwnClasses(by_tag)
+
+
 def tag(kind: type) -> int:
     """A number for the class that is the same in every process."""
     if kind not in _tags:
@@ -57,7 +81,7 @@ def _tag_by_name(kind: type) -> int:
 
 
 def find(wanted: int) -> Any:
-    """The class with this tag. If a notebook has defined it again, the newest."""
+    """The class with this tag: one of the job's own, or else the newest of that name."""
     if found := _classes.get(wanted):
         return found
     for base in (*_PLAIN, Enum):

@@ -11,6 +11,39 @@ Gather = Callable[[list[Any]], Any]
 _NOTES_WAITING = 4096
 _NOTES_BYTES = 1 << 20
 _UNREAD: Any = object()
+_ROUNDING = 1e-9  # How far, relative to the notes, floats may differ when grouped another way.
+
+
+def fold(gather: Gather, notes: list[bytes]) -> bytes | None:
+    """What `gather` makes of some encoded notes, if there are any.
+
+    How notes are grouped depends on the workers. So a number is worked out again from two groups,
+    which exposes a gather such as `len` or a mean.
+    """
+
+    def gathered(some: list[bytes]) -> bytes:
+        return codec.encode(gather(list(map(codec.decode, some))))
+
+    if not notes:
+        return None
+    result = gathered(notes)
+    if len(notes) == 1 or gather in (sum, max, min, any, all):
+        return result
+    if type(whole := codec.decode(result)) in (int, float):
+        regrouped = codec.decode(gathered([gathered(notes[:1]), gathered(notes[1:])]))
+        if _differ(whole, regrouped, notes):
+            raise ValueError(
+                f"gather gives {whole} for some notes, but {regrouped} when applied to its own "
+                "results. For a count, note 1 and sum. For a mean, note np.array([value, 1])."
+            )
+    return result
+
+
+def _differ(whole: float, regrouped: Any, notes: list[bytes]) -> bool:
+    if float not in (type(whole), type(regrouped)):
+        return bool(whole != regrouped)
+    scale = abs(whole) + sum(abs(note) for note in map(codec.decode, notes) if type(note) is float)
+    return bool(abs(whole - regrouped) > _ROUNDING * scale)
 
 
 class StageContext:
@@ -57,9 +90,7 @@ class StageContext:
             self._notes, self._noted = [gathered], len(gathered)
 
     def _gathered(self) -> bytes | None:
-        if not (self._notes and self._gather):
-            return None
-        return codec.encode(self._gather(list(map(codec.decode, self._notes))))
+        return fold(self._gather, self._notes) if self._gather else None
 
     def _leave_key(self) -> None:
         """Keep what a reducer has made of the static value, by assignment or in place."""

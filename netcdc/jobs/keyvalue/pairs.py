@@ -9,15 +9,13 @@ from types import GeneratorType
 from typing import Any, NamedTuple, TypeVar
 
 from netcdc.jobs.keyvalue import codec
+from netcdc.jobs.keyvalue.classes import OwnClasses
 from netcdc.jobs.keyvalue.context import StageContext
 
 Pairs = Callable[..., Iterable[tuple[Any, Any]] | None]
 T = TypeVar("T")
 
 _WAITING_COST = 24  # Of a pair's places in the lists of a Yielded.
-
-# A worker keeps the functions of earlier stages, and so the classes of what they have yielded.
-_received: dict[tuple[int, str], object] = {}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200
@@ -31,11 +29,7 @@ class UserFunction:
     function: Callable[..., Any]
     arguments: Mapping[str, Any]
     takes_context: bool
-    place: tuple[int, str]  # Its stage and its role.
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _received[self.place] = self.function
+    classes: OwnClasses  # Of all the stages, since it may be given what any of them yielded.
 
     @contextmanager
     def bound(self, context: StageContext) -> Iterator[Callable[..., Any]]:
@@ -67,6 +61,11 @@ def as_pairs(result: Any) -> Any:
     """What a function returned, if it is not a generator."""
     if isinstance(result, Mapping):
         raise TypeError("It returned a dict, and not (key, value) pairs. Return its .items().")
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], tuple | list):
+        raise TypeError(
+            f"It returned {_brief.repr(result)}, which may be one pair or two. "
+            "Write `yield key, value`, or return a list of such pairs."
+        )
     return () if result is None else result
 
 
@@ -127,7 +126,8 @@ def call_for_each_key(
 
 def blame(error: Exception, what: str, subject: Any) -> None:
     """Add the record or key at which the user's function failed to the error."""
-    if error.__traceback__ and not error.__traceback__.tb_next:  # Raised by our loop itself.
+    is_from_our_loop = error.__traceback__ and not error.__traceback__.tb_next
+    if is_from_our_loop and not isinstance(error.__cause__, StopIteration):
         error.add_note("It must yield (key, value) pairs, with keys that a dict would accept.")
     error.add_note(f"{what}: {_brief.repr(subject)}")
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from netcdc.errors import InputError, JobError
-from netcdc.jobs import params
+from netcdc.jobs import params, shipping
 from netcdc.jobs.formats import Format, Lines, Rows
 from netcdc.jobs.job import Job, Round, Rounds, Setting
-from netcdc.jobs.keyvalue import codec, output, pages, sampling
-from netcdc.jobs.keyvalue.context import StageContext
+from netcdc.jobs.keyvalue import classes, codec, output, pages, sampling
+from netcdc.jobs.keyvalue.context import StageContext, fold
 from netcdc.jobs.keyvalue.mappers import map_block
 from netcdc.jobs.keyvalue.pairs import Pairs, UserFunction
 from netcdc.jobs.keyvalue.reducers import ReducePairs, write_lines
@@ -87,17 +87,27 @@ def _wanted(stage: Stage) -> dict[str, dict[str, inspect.Parameter]]:
     }
 
 
-def _calls(stage: Stage, number: int, setting: Setting) -> dict[str, UserFunction]:
+def _own_classes(stages: Sequence[Stage], setting: Setting) -> classes.OwnClasses:
+    sent = [(stage.mapper, stage.combiner, stage.reducer, stage.gather) for stage in stages]
+    try:
+        kinds = shipping.classes_of((sent, setting.params))
+    except Exception:  # The round that cannot be sent will say why.
+        kinds = []
+    return classes.tag_apart(kinds)
+
+
+def _calls(stage: Stage, own: classes.OwnClasses, setting: Setting) -> dict[str, UserFunction]:
     calls = {}
     for role, wanted in _wanted(stage).items():
         takes_context = wanted.pop("context", None) is not None
         arguments = params.arguments(wanted, setting.params)
-        calls[role] = UserFunction(getattr(stage, role), arguments, takes_context, (number, role))
+        calls[role] = UserFunction(getattr(stage, role), arguments, takes_context, own)
     return calls
 
 
 def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) -> Rounds:
-    calls = [_calls(stage, number, setting) for number, stage in enumerate(stages)]
+    own = _own_classes(stages, setting)
+    calls = [_calls(stage, own, setting) for stage in stages]
     if setting.rounds is None and any(stage.repeat and not stage.until for stage in stages):
         raise InputError("This job repeats a stage. Say how many times with --rounds.")
     table = balanced = even = pages.even_table(setting, str(sample))
@@ -123,8 +133,7 @@ def _rounds(stages: Sequence[Stage], sample: str | list[Any], setting: Setting) 
                 from_input=stage.from_input and (number, time) != (1, 1),
             )
             noted, has_static, shapes = zip(*notes, strict=True)
-            values = [codec.decode(value) for value in noted if value is not None]
-            gathered = codec.encode(stage.gather(values) if values else None)
+            gathered = fold(stage.gather, list(filter(None, noted))) or codec.encode(None)
             if stage.until and _has_converged(call["until"], gathered):
                 break
         else:
