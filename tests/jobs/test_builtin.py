@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import references
 from jobs.running import run
+from netcdc import residency
 from netcdc.jobs.calls import Driver, call_map, call_reduce
 from netcdc.jobs.catalog import BUILT_IN, find_job
 from netcdc.jobs.job import Context, Setting
@@ -79,6 +80,19 @@ def test_terasort_reduces_in_little_memory(shape):
     tracemalloc.stop()
     assert length == len(data)
     assert peak < setting.memory
+
+
+def test_terasort_does_not_check_its_memory_for_each_piece_of_each_batch(monkeypatch):
+    data = np.frombuffer(records("random", 100_000), np.uint8)
+    setting = Setting(1, 1, {}, None, 1 << 20)
+    round = Driver(find_job("terasort"), data[:1000], setting).first()
+    context = Context(setting, round.shared)
+    pieces = [call_map(round, part, context)[0] for part in np.split(data.reshape(-1, 100), 100)]
+    checks = []
+    monkeypatch.setattr(residency, "trim", lambda: checks.append(1))
+    batches = len(list(call_reduce(round, pieces, context)))
+    assert batches > 50
+    assert batches <= len(checks) < 5 * (len(pieces) + batches)
 
 
 @pytest.mark.parametrize("job", BUILT_IN)

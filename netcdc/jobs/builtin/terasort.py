@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netcdc import residency
 from netcdc.buffers import Bytes
 from netcdc.jobs.arrays import run_starts
 from netcdc.jobs.formats import Records
 from netcdc.jobs.job import Context, Job, Round, Rounds, Setting
 from netcdc.jobs.noise import random_bytes
-from netcdc.residency import Trimming
 
 RECORD = 100
 KEY = 10
@@ -98,7 +98,7 @@ def _map(records: Bytes, context: Context) -> list[Bytes]:
 
 
 def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
-    runs = Trimming(piece.reshape(-1, RECORD) for piece in pieces if len(piece))
+    runs = [piece.reshape(-1, RECORD) for piece in pieces if len(piece)]
     if not runs:
         return
     batch = max(1, min(max(_BATCH, _RUN * len(runs)), context.setting.memory // (8 * RECORD)))
@@ -107,6 +107,7 @@ def _reduce(pieces: Sequence[Bytes], context: Context) -> Iterator[Bytes]:
         return
     scratch = np.empty((0, RECORD), np.uint8)
     for starts, stops, one_key in _ranges(runs, batch):
+        residency.trim()
         parts = [run[a:b] for run, a, b in zip(runs, starts, stops, strict=True) if a < b]
         if one_key or len(parts) < 2:
             yield from parts
@@ -123,12 +124,14 @@ def _ranges(runs: list[Bytes], batch: int) -> Iterator[tuple[list[int], list[int
     A range that needs sorting has at most about twice `batch` records.
     """
     stride = max(1, batch // (2 * len(runs)))
-    fences = _sorted_keys(np.concatenate([run[stride - 1 :: stride, :KEY].copy() for run in runs]))
+    sampled = [run[stride - 1 :: stride, :KEY].copy() for run in residency.Trimming(runs)]
+    fences = _sorted_keys(np.concatenate(sampled))
+    del sampled
     bounds = fences[batch // stride :: batch // stride]
     bounds = bounds[run_starts(bounds)]
     lows = np.empty((len(bounds), len(runs)), np.intp)
     highs = np.empty_like(lows)
-    for column, keys in enumerate(map(_keys, runs)):
+    for column, keys in enumerate(map(_keys, residency.Trimming(runs))):
         lows[:, column] = keys.searchsorted(bounds, "left")
         highs[:, column] = keys.searchsorted(bounds, "right")
     starts = [0] * len(runs)
