@@ -20,7 +20,17 @@ PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 # The tutorial has a test of its own. tests/lab and tests/launch follow lab.md and deploy.md.
 FOLLOWED = ["README.md"] + [
     f"docs/{name}.md"
-    for name in ("reference", "security", "input", "datasets", "builtin", "jobs", "schemes", "plans", "sweeps")
+    for name in (
+        "reference",
+        "security",
+        "input",
+        "datasets",
+        "builtin",
+        "jobs",
+        "schemes",
+        "plans",
+        "sweeps",
+    )
 ]
 
 # The lines that are only parsed, and why.
