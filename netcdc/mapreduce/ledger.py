@@ -119,8 +119,9 @@ class Ledger:
             padding=sum(snapshot.padding for snapshot in snapshots.values()),
             placement=total(tally, PLACEMENT),
         )
-        book.coded = self._booked.coded - before.coded
-        book.padding = self._booked.padding - before.padding
+        if not self.restarted:  # Coded bytes since the last round would be the abandoned one's.
+            book.coded = self._booked.coded - before.coded
+            book.padding = self._booked.padding - before.padding
         book.placement = self._booked.placement - before.placement
         book.seconds = time.monotonic() - book.began
         self._book_spans(snapshots, clock_offsets)

@@ -135,6 +135,17 @@ async def test_a_job_that_starts_again_first_frees_the_workers_buffers(tmp_path)
     assert stored == [0, 0]
 
 
+async def test_no_round_of_a_restart_is_charged_with_the_abandoned_shuffle(tmp_path):
+    def progress(step):
+        if step.phase == "reduce":
+            world.kill(0)
+
+    async with cluster_of(WORKERS) as world:
+        report = await world.drive(Jobs(world, tmp_path, MOVING).sort(progress))
+    assert report["restarted"] and report["bytes"]["shuffle"]["payload"] > 0
+    assert {row["payload"] for row in report["per_round"]} == {0}
+
+
 async def test_a_dataset_that_loses_every_copy_of_a_file_is_named(tmp_path):
     async with cluster_of(WORKERS) as world:
         jobs = Jobs(world, tmp_path, CODED)
