@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -18,6 +19,8 @@ ISOLATED = "NETCDC_TEST_ISOLATED"
 def pytest_configure(config):
     # Hundreds of processes import the same modules, and each would otherwise compile them.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # A shell's background jobs ignore SIGINT, and so would every process that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if os.environ.get(ISOLATED) or not (shutil.which("unshare") and shutil.which("ip")):
         return
     unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
