@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from netcdc.cli.importing import lasting_imports
 from netcdc.cli.options import config_options
 from netcdc.config import OPTIONS
 from netcdc.errors import InputError
@@ -51,9 +52,10 @@ def command(job: str, as_json: bool, **options: Any) -> None:
       netcdc run wordcount --input book.txt --workers 3 --output out/
       netcdc run terasort --records 1e5 --workers 4 --lab netns --rate 100mbit
     """
-    from netcdc import api
-    from netcdc.views.progress import showing_progress
-    from netcdc.views.summary import summarise_run
+    with lasting_imports():
+        from netcdc import api
+        from netcdc.views.progress import showing_progress
+        from netcdc.views.summary import summarise_run
 
     if extra := click.get_current_context().args:
         raise InputError(

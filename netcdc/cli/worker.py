@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import click
 
+from netcdc.cli.importing import lasting_imports
 from netcdc.config import address
 from netcdc.errors import InputError
 
@@ -40,7 +41,8 @@ def command(
         if sys.path[0] == os.getcwd():  # As under python -m. Its files must not replace libraries.
             sys.path.append(sys.path.pop(0))
 
-    from netcdc.transport.identity import token_from_environment
+    with lasting_imports():
+        from netcdc.transport.identity import token_from_environment
 
     try:
         where = address(coordinator)
@@ -53,7 +55,8 @@ def command(
         staying.stay([_one_run(coordinator, index, offset) for offset in range(processes)])
         raise SystemExit(1)
     if token:  # A launcher that has gone already sends none.
-        from netcdc.worker import process
+        with lasting_imports():
+            from netcdc.worker import process
 
         process.main(process.Orders(where, token, index, managed, supervised), processes)
 
