@@ -14,13 +14,13 @@ Buffer = bytes | bytearray | memoryview | NDArray[Any]
 def as_bytes(buffer: Buffer) -> Bytes:
     """View `buffer` as flat bytes, copying only an array that is not contiguous."""
     if isinstance(buffer, np.ndarray):
-        return np.ascontiguousarray(buffer).reshape(-1).view(np.uint8)
+        return np.ascontiguousarray(buffer).ravel().view(np.uint8)
     return np.frombuffer(buffer, np.uint8)
 
 
 def read_only(data: Bytes) -> Bytes:
     view = data.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

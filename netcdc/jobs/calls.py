@@ -81,10 +81,9 @@ def new_context(
     hold: Callable[[Bytes], Bytes] = np.copy,
 ) -> Context:
     """A context through which a call can change nothing that the worker's other calls see."""
-    params, shared = deepcopy((setting.params, round.shared))
     return Context(
-        replace(setting, params=params),
-        shared,
+        replace(setting, params=deepcopy(setting.params) if setting.params else {}),
+        deepcopy(round.shared),
         partition,
         list(sources),
         {name: read_only(buffer) for name, buffer in static.items()},
